@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from veilboost.boosting.data import Column
 from veilboost.boosting.errors import DataError
+from veilboost.boosting.features import OTHER_CATEGORY, Feature, feature_values
 from veilboost.boosting.params import Params
 from veilboost.boosting.plans import CANDIDATE_STEP, MAX_CANDIDATES
-from veilboost.boosting.splits import OTHER_CATEGORY, Feature, Splits, feature_values
+from veilboost.boosting.splits import Splits
 from veilboost.mpc.native import kernel
 from veilboost.mpc.stopping import check_stop
 from veilboost.mpc.subset_sums import Subsets

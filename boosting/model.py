@@ -19,8 +19,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from veilboost.boosting.data import Floats
 from veilboost.boosting.errors import DataError, ModelFormatError
+from veilboost.boosting.features import Feature
 from veilboost.boosting.plans import ModelShape
-from veilboost.boosting.splits import NOT_OWN, Feature, Splits
+from veilboost.boosting.splits import NOT_OWN, Splits
 
 FORMAT_VERSION = 1
 _MAGIC = b"VBOOSTMP"

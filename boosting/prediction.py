@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Column, Floats
+from veilboost.boosting.features import feature_values
 from veilboost.boosting.model import ModelPart, Trees
 from veilboost.boosting.objectives import OBJECTIVES
 from veilboost.boosting.plans import ModelShape, ScoringPlan
 from veilboost.boosting.precision import MARGIN_POINT
-from veilboost.boosting.splits import feature_values
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.dealer import DealerSession
 from veilboost.mpc.lookup import pick_and_sum

@@ -7,52 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from veilboost.boosting.data import Column, Notation
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.features import OTHER_CATEGORY, Feature, category_codes
 from veilboost.mpc.native import kernel
-from veilboost.mpc.stopping import check_stop
 
 NOT_OWN = -1
-OTHER_CATEGORY = -1
-
-
-@dataclass(frozen=True)
-class Feature:
-    """A training column. `categories` lists the values that splits can name; all others go left."""
-
-    name: str
-    categories: tuple[str, ...] | None = None
-    rare: tuple[str, ...] = ()  # The other categories seen in training, unless they are very many.
-    notation: Notation = "plain"
-
-
-def merge_features(features: Sequence[Feature], earlier: Sequence[Feature]) -> tuple[Feature, ...]:
-    """`features`, numbered as they are, with room for the splits of a model trained on `earlier`."""
-    remaining = {feature.name: feature for feature in earlier}
-    merged = []
-    for feature in features:
-        old = remaining.pop(feature.name, feature)
-        if _kind(old) != _kind(feature):
-            raise _changed_type(old)
-        if feature.categories is not None and old.categories is not None:
-            categories = dict.fromkeys(feature.categories + old.categories)
-            rare = tuple(name for name in dict.fromkeys(feature.rare + old.rare) if name not in categories)
-            feature = Feature(feature.name, tuple(categories), rare)
-        merged.append(feature)
-    return (*merged, *remaining.values())
-
-
-def _kind(column: Column | Feature) -> str:
-    return (
-        "categories" if column.categories is not None else "dates" if column.notation == "date" else "numbers"
-    )
-
-
-def _changed_type(feature: Feature) -> DataError:
-    kind = _kind(feature)
-    return DataError(
-        "a column changed its type", f"{feature.name!r} held {kind} in training and must now too"
-    )
 
 
 @dataclass(frozen=True)
@@ -102,7 +60,7 @@ class Splits:
         for number in np.unique(self.feature[self.own]).tolist():
             users, position = np.nonzero(self.feature == number), positions[old[number].name]
             result.feature[users] = position
-            codes = _codes(old[number].categories or (), new[position].categories or ())
+            codes = category_codes(old[number].categories or (), new[position].categories or ())
             now[(*(axis[:, None] for axis in users), codes.astype(np.intp))] = was[users][:, : len(codes)]
         return replace(result, right_categories=np.packbits(now, axis=-1, bitorder="little"))
 
@@ -120,32 +78,6 @@ class Splits:
         )
         _go_left(values, start, stop, features, thresholds, missing, categories, words)
         return words.reshape(*self.feature.shape, words.shape[-1])
-
-
-def _codes(categories: Sequence[str], known: Sequence[str]) -> NDArray[np.float32]:
-    positions = {category: position for position, category in enumerate(known)}
-    return np.array([positions.get(category, OTHER_CATEGORY) for category in categories], np.float32)
-
-
-def feature_values(features: Sequence[Feature], columns: Sequence[Column], rows: int) -> NDArray[np.float32]:
-    """The matrix (features, rows) that splits read. Columns are found by name, categories by text."""
-    by_name = {column.name: column for column in columns}
-    values = np.full((len(features), rows), np.nan, np.float32)
-    for row, feature in zip(values, features, strict=True):
-        check_stop()
-        column = by_name.get(feature.name)
-        if column is None:
-            raise DataError("a column is missing", f"the model needs the column {feature.name!r}; add it")
-        present = ~np.isnan(column.values)
-        if _kind(column) != _kind(feature) and present.any():
-            raise _changed_type(feature)
-        if column.categories is None or feature.categories is None:
-            row[:] = column.values
-        else:
-            row[present] = _codes(column.categories, feature.categories)[
-                column.values[present].astype(np.intp)
-            ]
-    return values
 
 
 @kernel

@@ -10,6 +10,7 @@ from veilboost.boosting.binning import Binned, bin_columns
 from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.data import Evaluation, Targets
 from veilboost.boosting.errors import DataError
+from veilboost.boosting.features import feature_values, merge_features
 from veilboost.boosting.ground import Ground
 from veilboost.boosting.labels import UNUSABLE_LABELS
 from veilboost.boosting.margins import Margins
@@ -19,7 +20,6 @@ from veilboost.boosting.params import Params
 from veilboost.boosting.plans import MAX_GROUPS, MAX_OUTPUTS, Declaration, TrainingPlan
 from veilboost.boosting.rounds import RoundGrower
 from veilboost.boosting.scaling import make_link
-from veilboost.boosting.splits import feature_values, merge_features
 from veilboost.mpc.dealer import DealerSession
 from veilboost.mpc.session import Session
 from veilboost.mpc.subset_sums import PrivateSubsets

@@ -15,7 +15,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from veilboost.boosting.splits import Feature
+from veilboost.boosting.features import Feature
 
 # XGBoost compares bytes as signed numbers.
 _LEAST, _GREATEST = 0x80, 0x7F

@@ -10,10 +10,10 @@ from veilboost.boosting.data import Floats
 from veilboost.boosting.disclosure import nodes
 from veilboost.boosting.disclosure.plans import DisclosurePlan
 from veilboost.boosting.disclosure.xgboost_json import PlainModel, PlainSplit, to_json
+from veilboost.boosting.features import Feature
 from veilboost.boosting.model import ModelPart, Trees
 from veilboost.boosting.params import Params
 from veilboost.boosting.precision import MARGIN_POINT
-from veilboost.boosting.splits import Feature
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.dealer import DealerSession
 from veilboost.mpc.session import Session

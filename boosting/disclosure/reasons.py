@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from veilboost.boosting.data import Column, Floats
 from veilboost.boosting.disclosure import nodes
+from veilboost.boosting.features import feature_values
 from veilboost.boosting.model import ModelPart, Trees
 from veilboost.boosting.objectives import OBJECTIVES
 from veilboost.boosting.plans import ModelShape, ScoringPlan
 from veilboost.boosting.precision import MARGIN_POINT, WEIGHT_POINT
 from veilboost.boosting.prediction import Scores, batches, leaf_members, sum_leaves
-from veilboost.boosting.splits import feature_values
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.dealer import DealerSession
 from veilboost.mpc.division import divide

@@ -14,11 +14,11 @@ import numpy as np
 
 from veilboost.boosting.data import Floats
 from veilboost.boosting.disclosure.categories import CategoryCodes, encoder_json
+from veilboost.boosting.features import Feature
 from veilboost.boosting.model import LabelLink
 from veilboost.boosting.objectives import OBJECTIVES
 from veilboost.boosting.params import Params
 from veilboost.boosting.plans import ModelShape
-from veilboost.boosting.splits import Feature
 
 _NO_PARENT = 2**31 - 1
 # XGBoost stores the first margin as a probability in float32, which is too coarse near 1.

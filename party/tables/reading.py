@@ -30,7 +30,7 @@ from veilboost.party.tables.tags import digest_ids
 from veilboost.party.tables.text import normalise, shown
 
 if TYPE_CHECKING:
-    from veilboost.boosting.splits import Feature
+    from veilboost.boosting.features import Feature
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 

@@ -13,7 +13,7 @@ from veilboost.party.tables.shards import Shard
 from veilboost.party.tables.text import shown
 
 if TYPE_CHECKING:
-    from veilboost.boosting.splits import Feature
+    from veilboost.boosting.features import Feature
 
 
 T = TypeVar("T")

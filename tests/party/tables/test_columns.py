@@ -6,8 +6,8 @@ import pytest
 from tests.party.tables.support import cells, one_column
 from veilboost.boosting.binning import bin_columns
 from veilboost.boosting.errors import DataError
+from veilboost.boosting.features import Feature, feature_values
 from veilboost.boosting.params import Params
-from veilboost.boosting.splits import Feature, feature_values
 
 
 def serial(*moment):

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from tests.party.tables.support import cells, contents, write_parquet
 from veilboost.boosting.errors import DataError
+from veilboost.boosting.features import Feature
 from veilboost.boosting.params import Params
-from veilboost.boosting.splits import Feature
 from veilboost.party.tables import DatasetConfig, read_table
 from veilboost.party.tables.check import check_dataset
 from veilboost.party.tables.files import column_names, stamp
