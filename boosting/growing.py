@@ -5,7 +5,7 @@ A node that does not split belongs to no party and sends all its rows right.
 
 import numpy as np
 
-from veilboost.boosting.ground import Choice, Ground, Rule, children_sums
+from veilboost.boosting.context import Choice, Context, Rule, children_sums
 from veilboost.boosting.histograms import Histograms, Level, RowPartition
 from veilboost.boosting.pruning import kept_splits, pruned_weights
 from veilboost.boosting.rules.columns import ColumnChoice
@@ -23,19 +23,19 @@ from veilboost.mpc.shared import Shared
 class Grower:
     """Arrays run over the nodes grown so far, in heap order. `tree` is the tree's number in the model."""
 
-    def __init__(self, ground: Ground, penalties: Penalties, tree: int) -> None:
-        plan = ground.plan
-        self._ground, self._fitter = ground, NodeFitter.of(plan, penalties)
-        self._monotone = Monotone(ground, self._fitter) if plan.monotone else None
-        self._rules: list[Rule] = [ColumnChoice(ground, tree)]
+    def __init__(self, context: Context, penalties: Penalties, tree: int) -> None:
+        plan = context.plan
+        self._context, self._fitter = context, NodeFitter.of(plan, penalties)
+        self._monotone = Monotone(context, self._fitter) if plan.monotone else None
+        self._rules: list[Rule] = [ColumnChoice(context, tree)]
         if self._monotone:
             self._rules.append(self._monotone)
         if plan.interaction_groups:
-            self._rules.append(Interactions(ground))
+            self._rules.append(Interactions(context))
         if plan.params.max_cat_to_onehot:
-            self._rules.append(Partitions(ground, self._fitter))
-        self._search = Search(ground, self._fitter, self._monotone)
-        self.rows = RowPartition(ground.candidates, ground.blocks, ground.binned.values)
+            self._rules.append(Partitions(context, self._fitter))
+        self._search = Search(context, self._fitter, self._monotone)
+        self.rows = RowPartition(context.candidates, context.blocks, context.binned.values)
         self._splits: list[Splits] = []
         self._divides: list[Bits] = []
         self._totals: list[Shared] = []
@@ -55,8 +55,8 @@ class Grower:
 
     def deepen(self, gradients: list[Shared], depths: range) -> Shared:
         """Add levels fitted to these gradients. Returns the leaf weights (leaf size, leaves), before eta."""
-        ground = self._ground
-        histograms = Histograms(ground.candidates, ground.blocks, self.rows, gradients)
+        context = self._context
+        histograms = Histograms(context.candidates, context.blocks, self.rows, gradients)
         for depth in depths:
             level = histograms.next_level()
             for rule in self._rules:
@@ -67,7 +67,7 @@ class Grower:
             if depth == len(self._totals):
                 self._totals.append(level.total)
         self._totals.append(children_sums(level, choice).reshape(*level.total.shape[:2], -1))
-        params = ground.plan.params
+        params = context.plan.params
         if params.limits_leaves or params.pruning_mode == "post":
             return self._prune()
         weights = self._fit(slice(-1, None)).weight
@@ -82,16 +82,16 @@ class Grower:
         conditions = [condition for rule in self._rules for condition in rule.allowed(depth)]
         if depth:
             parent_divides = self._divides[-1].rearranged(lambda flags: flags.repeat(2)[:, None])
-            conditions.append(parent_divides.broadcast((1 << depth, self._ground.candidates.total)))
+            conditions.append(parent_divides.broadcast((1 << depth, self._context.candidates.total)))
         return conditions
 
     def _announce(self, level: Level, choice: Choice) -> None:
         """Each party learns which of its own candidates won, and nothing about the other nodes."""
-        ground = self._ground
-        nodes, winners = np.nonzero(ground.candidates.reveal_to_owners("own splits", choice.winner))
-        own = Splits.none((level.nodes,), ground.binned.features)
-        own[nodes] = ground.binned.candidates[winners]
-        ground.session.map(lambda rule: rule.observe(level, choice, own), self._rules)
+        context = self._context
+        nodes, winners = np.nonzero(context.candidates.reveal_to_owners("own splits", choice.winner))
+        own = Splits.none((level.nodes,), context.binned.features)
+        own[nodes] = context.binned.candidates[winners]
+        context.session.map(lambda rule: rule.observe(level, choice, own), self._rules)
         self._splits.append(own)
         self._divides.append(choice.divides)
         self.rows.split(own)
@@ -104,7 +104,7 @@ class Grower:
         return self._fitter.fit(sums, limits)
 
     def _prune(self) -> Shared:
-        params, fit = self._ground.plan.params, self._fit(slice(None))
+        params, fit = self._context.plan.params, self._fit(slice(None))
         values = self._fitter.value(fit).sum(0)
         gains = values[1::2] + values[2::2] - values[: len(values) // 2]
         kept = kept_splits(params, gains, self.divides, self._fitter.penalties.min_gain)

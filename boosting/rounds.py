@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from veilboost.boosting.context import Context
 from veilboost.boosting.data import Targets
 from veilboost.boosting.errors import RangeError
-from veilboost.boosting.ground import Ground
 from veilboost.boosting.growing import Grower
 from veilboost.boosting.margins import Margins
 from veilboost.boosting.model import LabelLink, Trees
@@ -26,28 +26,28 @@ _ROWS_SIDE_BY_SIDE = 1 << 16
 class RoundGrower:
     def __init__(
         self,
-        ground: Ground,
+        context: Context,
         objective: Objective,
         margins: Margins,
         targets: Targets | None,
         link: LabelLink | None,
     ) -> None:
-        self._ground, self._objective, self._margins = ground, objective, margins
-        self._labels = LabelInputs(ground.session, objective, targets, link)
+        self._context, self._objective, self._margins = context, objective, margins
+        self._labels = LabelInputs(context.session, objective, targets, link)
         self._penalties = self._labels.penalties()
-        params = ground.plan.params
+        params = context.plan.params
         self._sampler = (
             RowSampler(targets, params.seed, params.subsample) if targets and params.subsample < 1 else None
         )
 
     def grow(self, number: int, dart_weight: float) -> Trees:
         """Grow the trees of this round, and add them to the training rows' margins."""
-        ground, plan = self._ground, self._ground.plan
+        context, plan = self._context, self._context.plan
         shape, params = plan.shape, plan.params
         trees = range(number * shape.trees_per_round, (number + 1) * shape.trees_per_round)
         groups = [shape.group_of(tree) for tree in trees]
         growers = [
-            Grower(ground, self._penalties[group], tree) for tree, group in zip(trees, groups, strict=True)
+            Grower(context, self._penalties[group], tree) for tree, group in zip(trees, groups, strict=True)
         ]
         before = list(self._margins.by_block)
         layer = 1 if params.growing_mode == "layer_by_layer" else params.max_depth
@@ -72,7 +72,7 @@ class RoundGrower:
                 divides=unpack(grower.divides.words, shape.leaves - 1).view(np.bool_),
                 totals=grower.totals.elements,
                 penalties=np.concatenate([penalty.elements for penalty in self._penalties[group]]),
-                point=np.array(ground.precision.point),
+                point=np.array(context.precision.point),
                 factors=self._labels.factors[:, group],
             )
             for place, (grower, group) in enumerate(zip(growers, groups, strict=True))
@@ -81,7 +81,7 @@ class RoundGrower:
 
     def _deepen(self, growers: list[Grower], trees: range, depths: range) -> tuple[Shared, list[Bits]]:
         """The weights (trees, leaf size, leaves), and bits that are set if the gradients were too large."""
-        ground, plan, blocks = self._ground, self._ground.plan, self._ground.blocks
+        context, plan, blocks = self._context, self._context.plan, self._context.blocks
 
         def gradients_of(block: int) -> Gradients:
             found = self._objective.gradients(
@@ -91,7 +91,7 @@ class RoundGrower:
 
         gradients = blocks.map(gradients_of, 16 * plan.outputs)
         masses = [block.mass for block in gradients if block.mass is not None]
-        checks = [Shared.stack(masses).sum(0) >= ground.precision.bound / 4] if masses else []
+        checks = [Shared.stack(masses).sum(0) >= context.precision.bound / 4] if masses else []
 
         def deepen(place: int) -> Shared:
             size = plan.shape.leaf_size
@@ -101,18 +101,18 @@ class RoundGrower:
 
         # Small trees wait on rounds, so several grow at once. Large ones would only take more memory.
         side_by_side = max(
-            1, _ROWS_SIDE_BY_SIDE // max(plan.rows, ground.candidates.total * plan.shape.leaves // 4)
+            1, _ROWS_SIDE_BY_SIDE // max(plan.rows, context.candidates.total * plan.shape.leaves // 4)
         )
-        return Shared.stack(ground.session.map(deepen, range(len(trees)), side_by_side)), checks
+        return Shared.stack(context.session.map(deepen, range(len(trees)), side_by_side)), checks
 
     def _sample(self, pairs: list[Shared], tree: int) -> list[Shared]:
         """Rows that the label party leaves out get a private weight of zero."""
-        ground, plan = self._ground, self._ground.plan
+        context, plan = self._context, self._context.plan
         if plan.params.subsample == 1:
             return pairs
         chosen = self._sampler.rows(tree) if self._sampler else np.zeros(plan.rows, np.bool_)
-        return ground.blocks.map(
-            lambda block: pairs[block] * Bits.input(ground.session, chosen[ground.blocks.rows[block]])
+        return context.blocks.map(
+            lambda block: pairs[block] * Bits.input(context.session, chosen[context.blocks.rows[block]])
         )
 
     def _finish(
@@ -123,7 +123,7 @@ class RoundGrower:
             if dart_weight == 1
             else shrunk.rounded(MARGIN_POINT + 8).scaled(dart_weight, _SHRINKAGE_BITS)
         )
-        return self._ground.session.together(
+        return self._context.session.together(
             lambda: tabulate(scaled, MARGIN_POINT),
             lambda: shrunk.rounded(MARGIN_POINT, NARROW),
             lambda: Shared.stack([weights, -weights]).reshape(-1) >= MAX_LEAF / 2,
@@ -132,10 +132,10 @@ class RoundGrower:
     def _add_leaves(
         self, margins: list[Shared], growers: list[Grower], groups: list[int], tables: NDArray[np.uint64]
     ) -> list[Shared]:
-        ground = self._ground
+        context = self._context
 
         def add(block: int) -> Shared:
-            members = Bits.stack(ground.session.map(lambda grower: grower.rows.members(block), growers))
-            return margins[block] + sum_leaves(ground.plan.shape, groups, tables, members)
+            members = Bits.stack(context.session.map(lambda grower: grower.rows.members(block), growers))
+            return margins[block] + sum_leaves(context.plan.shape, groups, tables, members)
 
-        return ground.blocks.map(add, 8 * len(growers))
+        return context.blocks.map(add, 8 * len(growers))

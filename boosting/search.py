@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from veilboost.boosting.context import Choice, Context
 from veilboost.boosting.gains import Contest, fractional_gains
-from veilboost.boosting.ground import Choice, Ground
 from veilboost.boosting.histograms import Level
 from veilboost.boosting.rules.monotone import Monotone
 from veilboost.boosting.weights import NodeFitter
@@ -21,18 +21,18 @@ _NOISE_FACTOR = 2  # Noise e in G moves a value by 2·weight·e, and weights are
 
 
 class Search:
-    def __init__(self, ground: Ground, fitter: NodeFitter, monotone: Monotone | None) -> None:
-        self._ground, self._fitter, self._monotone = ground, fitter, monotone
+    def __init__(self, context: Context, fitter: NodeFitter, monotone: Monotone | None) -> None:
+        self._context, self._fitter, self._monotone = context, fitter, monotone
         self._penalties = fitter.penalties
-        params, self._leaf_size = ground.plan.params, ground.plan.shape.leaf_size
+        params, self._leaf_size = context.plan.params, context.plan.shape.leaf_size
         self._oblivious = params.grow_policy == "oblivious"
         self._splits_always = params.pruning_mode == "post"
-        self._fitted = ground.plan.fits_candidates
+        self._fitted = context.plan.fits_candidates
 
     def best_splits(self, level: Level, allowed: Sequence[Bits]) -> Choice:
         """`allowed` holds conditions (nodes, candidates) beyond the children's weights."""
-        session = self._ground.session
-        cost = self._ground.candidates.total * (_FITTED_COST * self._leaf_size if self._fitted else 1)
+        session = self._context.session
+        cost = self._context.candidates.total * (_FITTED_COST * self._leaf_size if self._fitted else 1)
         step = max(1, ENTRIES_AT_ONCE // cost)
         groups = [slice(start, start + step) for start in range(0, level.nodes, step)]
 
@@ -63,17 +63,17 @@ class Search:
             )
             return all_of(heavy[0], heavy[1], *conditions)
 
-        return fractional_gains(level, self._penalties, self._ground.precision, valid, self._splits_always)
+        return fractional_gains(level, self._penalties, self._context.precision, valid, self._splits_always)
 
     def _values(self, level: Level, nodes: slice) -> tuple[Shared, list[Bits]]:
         """(nodes, 1 + candidates): the value of each node whole, then that of each candidate's children."""
-        ground, monotone = self._ground, self._monotone
+        context, monotone = self._context, self._monotone
         total, left = level.total[:, :, nodes, None], level.left[:, :, nodes]
         sums = Shared.concatenate([total, left, total - left], axis=3)
         limits = monotone.limits[-1][:, None, nodes, None] if monotone else None
         fit = self._fitter.fit(sums, limits)
         lefts, rights = slice(1, 1 + left.shape[3]), slice(1 + left.shape[3], None)
-        values, conditions = ground.session.together(
+        values, conditions = context.session.together(
             lambda: self._fitter.value(fit).sum(0),
             lambda: (
                 [monotone.in_order(fit.weight[0, :, lefts], fit.weight[0, :, rights])] if monotone else []
@@ -87,7 +87,7 @@ class Search:
 
     def _fitted_contest(self, values: Shared, conditions: list[Bits]) -> Contest:
         """As integers, values are below 2^95: a weight times the sum of abs(g), or its square times H."""
-        precision = self._ground.precision
+        precision = self._context.precision
         hopeless = math.ldexp(_HOPELESS, -values.point)
         staying, splitting = values[:, :1], values[:, 1:]
         staying = (

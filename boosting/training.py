@@ -8,10 +8,10 @@ import numpy as np
 from veilboost.boosting import dart
 from veilboost.boosting.binning import Binned, bin_columns
 from veilboost.boosting.blocks import Blocks
+from veilboost.boosting.context import Context
 from veilboost.boosting.data import Evaluation, Targets
 from veilboost.boosting.errors import DataError
 from veilboost.boosting.features import feature_values, merge_features
-from veilboost.boosting.ground import Ground
 from veilboost.boosting.labels import UNUSABLE_LABELS
 from veilboost.boosting.margins import Margins
 from veilboost.boosting.model import ModelPart, Trees
@@ -101,8 +101,8 @@ class Trainer:
                 Margins(session, objective, values, own_blocks, [f"eval{number}"], evaluation.targets, link)
             )
         candidates = PrivateSubsets(session, plan.candidates, plan.rows, binned.left_rows)
-        ground = Ground(session, plan, objective.precision, binned, candidates, blocks, targets is not None)
-        self._rounds = RoundGrower(ground, objective, self._margins[0], targets, link)
+        context = Context(session, plan, objective.precision, binned, candidates, blocks, targets is not None)
+        self._rounds = RoundGrower(context, objective, self._margins[0], targets, link)
         self._restore_dart_weights()
         for margins in self._margins:
             margins.add_trees(self._model, range(len(self._model.trees)))

@@ -5,15 +5,15 @@ Each owner chooses among its own columns, privately.
 
 import numpy as np
 
-from veilboost.boosting.ground import Ground, Rule
+from veilboost.boosting.context import Context, Rule
 from veilboost.boosting.sampling import narrow_down, private_key
 from veilboost.mpc.bits import Bits
 
 
 class ColumnChoice(Rule):
-    def __init__(self, ground: Ground, tree: int) -> None:
-        self._ground, binned, params = ground, ground.binned, ground.plan.params
-        self._labels_only = params.first_tree == "label_party" and tree < ground.plan.shape.trees_per_round
+    def __init__(self, context: Context, tree: int) -> None:
+        self._context, binned, params = context, context.binned, context.plan.params
+        self._labels_only = params.first_tree == "label_party" and tree < context.plan.shape.trees_per_round
         self._samples = min(params.colsample_bytree, params.colsample_bylevel, params.colsample_bynode) < 1
         self._columns = np.ones((1, len(binned.features)), np.bool_)
         self._key: object = None
@@ -23,7 +23,7 @@ class ColumnChoice(Rule):
             self._columns = narrow_down(self._columns, params.colsample_bytree, "tree", self._key)
 
     def allowed(self, depth: int) -> list[Bits]:
-        ground, params = self._ground, self._ground.plan.params
+        context, params = self._context, self._context.plan.params
         labels_only = self._labels_only or (params.root_split == "label_party" and not depth)
         if not (labels_only or self._samples):
             return []
@@ -31,4 +31,4 @@ class ColumnChoice(Rule):
         columns = narrow_down(
             columns.repeat(1 << depth, axis=0), params.colsample_bynode, "node", self._key, depth
         )
-        return [ground.by_feature(columns & (ground.holds_labels or not labels_only))]
+        return [context.by_feature(columns & (context.holds_labels or not labels_only))]

@@ -9,7 +9,7 @@ largest down, with missing values right. That is XGBoost's order.
 import numpy as np
 
 from veilboost.boosting.binning import partition_width
-from veilboost.boosting.ground import Choice, Ground, Rule
+from veilboost.boosting.context import Choice, Context, Rule
 from veilboost.boosting.histograms import Level
 from veilboost.boosting.precision import MAX_LEAF, WEIGHT_POINT
 from veilboost.boosting.splits import Splits
@@ -24,9 +24,9 @@ _PAIRS_AT_ONCE = 1 << 19
 
 
 class Partitions(Rule):
-    def __init__(self, ground: Ground, fitter: NodeFitter) -> None:
-        self._ground, self._fitter = ground, fitter
-        binned, params = ground.binned, ground.plan.params
+    def __init__(self, context: Context, fitter: NodeFitter) -> None:
+        self._context, self._fitter = context, fitter
+        binned, params = context.binned, context.plan.params
         self._width = width = partition_width(params)
         count = len(binned.candidates.feature)
         in_block, usable, unused = np.zeros(count, np.bool_), np.ones(count, np.bool_), np.zeros(count)
@@ -39,19 +39,19 @@ class Partitions(Rule):
             usable[start : start + 2 * width] = np.concatenate([sizes <= most, from_the_top[::-1]])
             unused[start + categories : start + width] = 4 * MAX_LEAF
         self._in_block, self._usable = (
-            ground.candidates.own_flags(in_block),
-            ground.candidates.own_flags(usable),
+            context.candidates.own_flags(in_block),
+            context.candidates.own_flags(usable),
         )
         # Unused entries sort last, and equal weights keep the order of their categories.
-        last = ground.candidates.placed(unused).reshape(-1, 2, width)[:, 0].T
-        self._offsets = Shared.input(ground.session, last, WEIGHT_POINT) + Shared.public(
-            ground.session, _TIE * sizes[:, None], WEIGHT_POINT
+        last = context.candidates.placed(unused).reshape(-1, 2, width)[:, 0].T
+        self._offsets = Shared.input(context.session, last, WEIGHT_POINT) + Shared.public(
+            context.session, _TIE * sizes[:, None], WEIGHT_POINT
         )
         self._sets: Bits  # (size - 1, category, nodes, blocks): whether the category is among the first.
 
     def rearrange(self, level: Level) -> Level:
-        step = max(1, _PAIRS_AT_ONCE // (self._ground.candidates.total * self._width // 2))
-        parts = self._ground.session.map(
+        step = max(1, _PAIRS_AT_ONCE // (self._context.candidates.total * self._width // 2))
+        parts = self._context.session.map(
             lambda start: self._order(level[start : start + step]), range(0, level.nodes, step), window=2
         )
         self._sets = Bits.concatenate([sets for sets, _ in parts], axis=2)
@@ -83,7 +83,7 @@ class Partitions(Rule):
 
     def observe(self, level: Level, choice: Choice, own: Splits) -> None:
         """Tells the owner of a winning partition which categories go right."""
-        ground, width, nodes = self._ground, self._width, level.nodes
+        context, width, nodes = self._context, self._width, level.nodes
         halves = (choice.winner & self._in_block[None]).rearranged(
             lambda won: won.reshape(nodes, -1, 2, width)
         )
@@ -93,8 +93,8 @@ class Partitions(Rule):
                 np.bitwise_xor.reduce(flags).transpose(1, 2, 0), [(0, 0), (0, 0), (0, width)]
             ).reshape(nodes, -1)
         )
-        opened = ground.candidates.reveal_to_owners("own splits", right)
-        for feature, start in ground.binned.partitions.items():
+        opened = context.candidates.reveal_to_owners("own splits", right)
+        for feature, start in context.binned.partitions.items():
             packed = np.packbits(opened[:, start : start + width], axis=1, bitorder="little")
             shared_width = min(packed.shape[1], own.right_categories.shape[1])
             won = own.feature == feature

@@ -18,7 +18,7 @@ from veilboost.mpc.subset_sums import PrivateSubsets
 
 
 @dataclass(frozen=True)
-class Ground:
+class Context:
     session: Session
     plan: TrainingPlan
     precision: Precision
