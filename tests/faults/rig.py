@@ -1,6 +1,5 @@
 """A federation whose every link can be cut, with one finished model, and the stages at which to harm it."""
 
-import os
 from contextlib import contextmanager
 
 import pytest
@@ -11,7 +10,6 @@ from tests.wrapped import give_orders, launching, order
 from veilboost.party.audit import broken_lines
 from veilboost.services.api import ScoreRequest
 
-FULL = os.environ.get("VEILBOOST_FAULTS") == "all"
 PARAMS = {"rounds": 4, "max_depth": 3}
 PARTIES = ("bank", "telco", "shop")
 LIMIT_SECONDS = 30

@@ -8,7 +8,8 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
-from tests.faults.rig import FULL, PARAMS, STAGES
+from tests.extent import FULL
+from tests.faults.rig import PARAMS, STAGES
 from tests.servers import HUB
 from veilboost.services.errors import ServiceError
 

@@ -1,10 +1,11 @@
-"""kill -9 and cut links, at every stage of a job. VEILBOOST_FAULTS=all runs each harm at each stage."""
+"""kill -9 and cut links, at every stage of a job. VEILBOOST_TESTS=all runs each harm at each stage."""
 
 import random
 
 import pytest
 
-from tests.faults.rig import FULL, LIMIT_SECONDS, PARTIES, STAGES
+from tests.extent import FULL
+from tests.faults.rig import LIMIT_SECONDS, PARTIES, STAGES
 from tests.servers import HUB, eventually
 
 

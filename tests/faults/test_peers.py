@@ -6,13 +6,12 @@ import time
 import numpy as np
 import pytest
 
-from tests.faults.rig import FULL, PARAMS, Rig
+from tests.extent import long
+from tests.faults.rig import PARAMS, Rig
 from tests.servers import HUB, People
 from veilboost.coordinator.config import CoordinatorConfig
 from veilboost.mpc.lattice import DEGREE
 from veilboost.services.channels import MAX_MESSAGE_BYTES
-
-slow = pytest.mark.skipif(not FULL, reason="waits out the real timeouts; set VEILBOOST_FAULTS=all")
 
 
 def assert_blames(job, party):
@@ -49,8 +48,8 @@ def test_a_dead_or_frozen_party_is_named_in_time_with_the_default_patience(tmp_p
     ("stage", "member", "seconds"),
     [
         ("agreeing on the tag key", "telco", 2),
-        pytest.param("agreeing on the tag key", "telco", 35, marks=slow),
-        pytest.param("matching", HUB, 35, marks=slow),
+        pytest.param("agreeing on the tag key", "telco", 35, marks=long),
+        pytest.param("matching", HUB, 35, marks=long),
     ],
 )
 def test_a_slow_but_live_member_is_waited_for(rig, stage, member, seconds):

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from benchmarks.soak import usage
-from tests.faults.rig import FULL, PARAMS, PARTIES
+from tests.extent import FULL
+from tests.faults.rig import PARAMS, PARTIES
 from tests.servers import People, eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
