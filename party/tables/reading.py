@@ -23,6 +23,7 @@ from veilboost.party.tables.selection import (
     feature_requests,
     scoring_requests,
     target_requests,
+    withheld_names,
 )
 from veilboost.party.tables.shards import Shard, TextShard, open_shard
 from veilboost.party.tables.table import Table
@@ -53,14 +54,16 @@ def read_table(
     *,
     labelled: bool = False,
     extra: Sequence[str] = (),
+    withheld: Sequence[str] = (),
+    max_bytes: float | None = None,
 ) -> Table:
     """Read a data set for training or, given a model's features, for scoring. Raises DataError.
 
     Scoring reads those columns alone, each as the kind that it had in training, and the label and weight
     only if `labelled`. The columns named in `extra` are no features: they come in full precision, in that
-    order, as the table's `extras`.
+    order, as the table's `extras`. The columns named in `withheld` are never features.
     """
-    reading = read_leniently(config, features, labelled, extra)
+    reading = read_leniently(config, features, labelled, extra, withheld, max_bytes)
     if reading.problems:
         raise reading.problems[0]
     return reading.table
@@ -71,14 +74,20 @@ def read_leniently(
     features: Sequence["Feature"] | None = None,
     labelled: bool = False,
     extra: Sequence[str] = (),
+    withheld: Sequence[str] = (),
+    max_bytes: float | None = None,
 ) -> Reading:
     """Raises DataError only for what stops the reading, and collects the problems with single cells."""
     with connect(config) as database:
         shards = [open_shard(database, file, config) for file in find_files(config)]
         requests = target_requests(shards[0], config, labelled or features is None)
         requests += extra_requests(shards[0], extra)
+        asked = config.include if features is None else [one.name for one in features]
+        barred = withheld_names(shards[0], withheld, asked)
+        if max_bytes:
+            database.execute(f"SET memory_limit = '{max(int(max_bytes), 1 << 28)}B'")
         if features is None:
-            requests += feature_requests(shards, config, {one.name for one in requests})
+            requests += feature_requests(shards, config, barred | {one.name for one in requests})
         else:
             requests += scoring_requests(features)
         cells = Cells(database, shards)

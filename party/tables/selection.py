@@ -68,6 +68,18 @@ def extra_requests(shard: Shard, names: Sequence[str]) -> list[Request]:
     return [Request(shard.names[shard.position(name, purpose)], Role.EXTRA, purpose) for name in names]
 
 
+def withheld_names(shard: Shard, withheld: Sequence[str], asked: Sequence[str]) -> set[str]:
+    barred = {shard.names[index] for name in withheld for index in shard.positions(name)}
+    for name in asked:
+        if any(shard.names[index] in barred for index in shard.positions(name)):
+            raise DataError(
+                "a label among the features",
+                f"{shown(name)} is the label of a data set of this party, so it cannot be a feature. "
+                "Train without it.",
+            )
+    return barred
+
+
 def feature_requests(shards: Sequence[Shard], config: DatasetConfig, taken: Collection[str]) -> list[Request]:
     """The columns to train on, in the order of the first file."""
     first = shards[0]

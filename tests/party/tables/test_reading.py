@@ -252,3 +252,11 @@ def test_the_keys_that_sampling_follows_do_not_depend_on_the_order_of_the_file(t
         keys.append(table.targets(np.array(rows), Params()).keys.tolist())
     assert keys[0] == keys[1]
     assert len(set(keys[0])) == 2
+
+
+def test_a_withheld_column_is_never_a_feature(read):
+    config = read(WIDE, label="y").config
+    assert [one.name for one in read_table(config, withheld=[" B", "absent"]).columns] == list("acw")
+    for asking, features in [(config.model_copy(update={"include": ("b",)}), None), (config, [Feature("b")])]:
+        with pytest.raises(DataError, match="a label among the features"):
+            read_table(asking, features, withheld=["B"])
