@@ -115,6 +115,6 @@ def _token(given: str | None) -> str:
     if not token:
         raise InputError(
             "set VEILBOOST_TOKEN or VEILBOOST_TOKEN_FILE to an API token; "
-            "the coordinator's host makes one with `veilboost tokens create NAME`"
+            "the coordinator's host makes one with `veilboost tokens create NAME --party PARTY --role ROLE`"
         )
     return token

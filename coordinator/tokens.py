@@ -2,57 +2,114 @@
 
 import hashlib
 import secrets
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import AwareDatetime, Field, model_validator
 
 from veilboost.services.config import Document, MemberConfig
 from veilboost.services.errors import ServiceError
 from veilboost.services.files import private_folder
-from veilboost.services.names import Name, checked_name
+from veilboost.services.names import Name
 
-MIN_TOKEN_LENGTH = 16
+DEFAULT_DAYS, MAX_DAYS = 90, 3650
+
+# Each may do all that those before it may.
+Role = Literal["viewer", "scorer", "modeller", "admin"]
 
 
-class TokenRecord(Document):
+class Token(Document):
+    """Format 1 has only a name and a date, so it opens as a viewer of no party that never expires."""
+
+    version: Literal[1, 2] = Field(default=2, description="The format of this file.")  # type: ignore[assignment]
     name: Name
-    created: datetime
+    parties: tuple[Name, ...] = ()
+    role: Role = "viewer"
+    created: AwareDatetime
+    expires: AwareDatetime | None = None
+
+    @model_validator(mode="after")
+    def _check_party(self) -> Self:
+        if self.role != "viewer" and not self.parties:
+            raise ValueError(f"the role {self.role} acts for a party; name it with --party")
+        return self
+
+    @property
+    def expired(self) -> bool:
+        return self.expires is not None and self.expires <= datetime.now(UTC)
 
 
 class Tokens:
     def __init__(self, config: MemberConfig) -> None:
         self._folder = config.state / "tokens"
 
-    def create(self, name: str, token: str | None = None) -> str:
-        """Return a new token, which cannot be shown again. `token` is one that a secret store made."""
-        if any(record.name == name for record in self.list()):
+    def create(
+        self, name: str, parties: Sequence[str] = (), role: Role = "viewer", days: int = DEFAULT_DAYS
+    ) -> str:
+        """Return the text of a new token, which cannot be shown again."""
+        if any(token.name == name for token in self.list()):
             raise ServiceError("conflict", f"a token named {name!r} exists; revoke it or choose another name")
-        token = token or f"vb_{secrets.token_urlsafe(32)}"
-        if len(token) < MIN_TOKEN_LENGTH or self._path(token).exists():
-            raise ServiceError(
-                "invalid", f"a token must be new and at least {MIN_TOKEN_LENGTH} characters long"
-            )
+        token = Token(
+            name=name, parties=tuple(parties), role=role, created=datetime.now(UTC), expires=_after(days)
+        )
+        text = f"vb_{secrets.token_urlsafe(32)}"
         private_folder(self._folder.parent)
         private_folder(self._folder)
-        TokenRecord(name=checked_name(name), created=datetime.now(UTC)).write(self._path(token))
+        token.write(self._path(text))
+        return text
+
+    def update(
+        self, name: str, parties: Sequence[str] = (), role: Role | None = None, days: int | None = None
+    ) -> Token:
+        """Change what is given, and keep the token's text. One that had no expiry gets the default."""
+        path = self._find(name)
+        old = Token.load(path)
+        token = Token(
+            name=name,
+            parties=tuple(parties) or old.parties,
+            role=role or old.role,
+            created=old.created,
+            expires=(old.expires or _after(DEFAULT_DAYS)) if days is None else _after(days),
+        )
+        token.write(path)
         return token
 
     def revoke(self, name: str) -> None:
-        for path in self._folder.glob("*.token"):
-            if TokenRecord.load(path).name == name:
-                return path.unlink()
-        raise ServiceError("not_found", f"there is no token named {name!r}")
+        self._find(name).unlink()
 
-    def list(self) -> list[TokenRecord]:
-        return sorted(map(TokenRecord.load, self._folder.glob("*.token")), key=lambda record: record.created)
+    def list(self) -> list[Token]:
+        return sorted(map(Token.load, self._folder.glob("*.token")), key=lambda token: token.created)
 
-    def check(self, authorization: str) -> None:
+    def check(self, authorization: str) -> Token:
         """Raise unless this header value is `Bearer` and a live token."""
-        scheme, _, token = authorization.partition(" ")
-        if scheme.lower() != "bearer" or not self._path(token.strip()).exists():
+        scheme, _, text = authorization.partition(" ")
+        if scheme.lower() != "bearer" or not (path := self._path(text.strip())).exists():
             raise ServiceError(
                 "unauthenticated",
-                "send a live token as 'Authorization: Bearer TOKEN'; the coordinator's host creates them",
+                "send a live token as 'Authorization: Bearer TOKEN'; the coordinator's host makes one with "
+                "`veilboost tokens create NAME --party PARTY --role ROLE`",
             )
+        if (token := Token.load(path)).expired:
+            raise ServiceError(
+                "unauthenticated",
+                f"the token {token.name} expired on {token.expires:%Y-%m-%d}; the coordinator's host renews "
+                f"it with `veilboost tokens update {token.name} --days {DEFAULT_DAYS}`",
+            )
+        return token
 
-    def _path(self, token: str) -> Path:
-        return self._folder / f"{hashlib.sha256(token.encode(errors='replace')).hexdigest()}.token"
+    def _find(self, name: str) -> Path:
+        for path in self._folder.glob("*.token"):
+            if Token.load(path).name == name:
+                return path
+        raise ServiceError("not_found", f"there is no token named {name!r}; see `veilboost tokens list`")
+
+    def _path(self, text: str) -> Path:
+        return self._folder / f"{hashlib.sha256(text.encode(errors='replace')).hexdigest()}.token"
+
+
+def _after(days: int) -> datetime:
+    if not 1 <= days <= MAX_DAYS:
+        raise ServiceError("invalid", f"a token lasts 1 to {MAX_DAYS} days, not {days}")
+    return datetime.now(UTC) + timedelta(days)

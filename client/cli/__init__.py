@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from veilboost.cli import check, demo, jobs, local, members, models, owner, training
+from veilboost.cli import check, demo, jobs, local, members, models, owner, tokens, training
 from veilboost.cli.common import group
 
 app = group(
@@ -24,7 +24,7 @@ app.add_typer(jobs.commands, name="jobs")
 app.add_typer(models.commands, name="models")
 app.add_typer(owner.commands, name="owner")
 app.add_typer(members.cards, name="cards")
-app.add_typer(members.tokens, name="tokens")
+app.add_typer(tokens.commands, name="tokens")
 
 
 def _show_version(asked: bool) -> None:

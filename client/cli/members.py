@@ -9,7 +9,6 @@ from veilboost.cli.common import DEFAULT_CONFIG, Config, Json, examples, group
 
 commands = typer.Typer()
 cards = group("Pin the other members' cards.", "cards add telco.card coordinator.card")
-tokens = group("Create and revoke API tokens, at the coordinator.", "tokens create alice")
 
 
 @commands.command(
@@ -147,34 +146,3 @@ def remove(
 
     remove_card(load_member(config), name)
     say(f"Removed {name}. Restart the server if it runs.")
-
-
-TokenName = Annotated[str, typer.Argument(help="Whom the token is for.")]
-
-
-@tokens.command(epilog=examples("tokens create alice > alice.token"))
-def create(name: TokenName, config: Config = DEFAULT_CONFIG) -> None:
-    """Print a new token. Only its hash is kept, so it cannot be shown again."""
-    from veilboost.coordinator.config import CoordinatorConfig
-    from veilboost.coordinator.tokens import Tokens
-
-    print(Tokens(CoordinatorConfig.load(config)).create(name))
-
-
-@tokens.command("list", epilog=examples("tokens list"))
-def list_tokens(config: Config = DEFAULT_CONFIG, as_json: Json = False) -> None:
-    """List the names of the live tokens."""
-    from veilboost.cli.output import print_list
-    from veilboost.coordinator.config import CoordinatorConfig
-    from veilboost.coordinator.tokens import Tokens
-
-    print_list(Tokens(CoordinatorConfig.load(config)).list(), as_json, "name", "created")
-
-
-@tokens.command(epilog=examples("tokens revoke alice"))
-def revoke(name: TokenName, config: Config = DEFAULT_CONFIG) -> None:
-    """End a token at once, even while the coordinator runs."""
-    from veilboost.coordinator.config import CoordinatorConfig
-    from veilboost.coordinator.tokens import Tokens
-
-    Tokens(CoordinatorConfig.load(config)).revoke(name)

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from veilboost.coordinator.config import CoordinatorConfig
-from veilboost.coordinator.tokens import Tokens
+from veilboost.coordinator.tokens import MAX_DAYS, Tokens
 from veilboost.demo.story import MODEL, PARAMS
 from veilboost.demo.tables import LABEL, PARTIES, make_population
 from veilboost.party.config import PartyConfig, Policy
@@ -47,7 +47,7 @@ def _coordinator_config() -> CoordinatorConfig:
     config = CoordinatorConfig(
         name=COORDINATOR, listen=_LISTEN, grpc="0.0.0.0:7443", rest="0.0.0.0:8080", behind_proxy=True
     )
-    token = Tokens(config.resolved(HOME)).create(f"demo-{secrets.token_hex(4)}")
+    token = Tokens(config.resolved(HOME)).create(f"demo-{secrets.token_hex(4)}", PARTIES, "admin", MAX_DAYS)
     write_file(TOKEN, token.encode())
     return config
 

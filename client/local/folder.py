@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from veilboost.coordinator.config import CoordinatorConfig
-from veilboost.coordinator.tokens import Tokens
+from veilboost.coordinator.tokens import MAX_DAYS, Tokens
 from veilboost.errors import InputError
 from veilboost.party.config import PartyConfig, Policy, SharedDataset
 from veilboost.services.config import MemberConfig, read_toml
@@ -65,7 +65,7 @@ class Folder:
         return PartyConfig.load(self.config_path(name))
 
     def place_coordinator(self, address: str, grpc: str, rest: str | None) -> tuple[Card, str]:
-        """Returns its card, and a token that is valid until the next call."""
+        """Returns its card, and a token of all the parties that is valid until the next call."""
         new = CoordinatorConfig(
             name=COORDINATOR,
             listen=address,
@@ -78,7 +78,7 @@ class Folder:
         tokens = Tokens(new.resolved(self.members / COORDINATOR))
         if any(record.name == _TOKEN for record in tokens.list()):
             tokens.revoke(_TOKEN)
-        return card, tokens.create(_TOKEN)
+        return card, tokens.create(_TOKEN, self.parties(), "admin", MAX_DAYS)
 
     def datasets(self, party: str) -> dict[str, SharedDataset]:
         return PartyConfig.load(self.config_path(party)).datasets

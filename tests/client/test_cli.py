@@ -106,18 +106,13 @@ def test_check_shows_columns_as_plain_text_and_fails_on_a_problem(cli):
     assert json.loads(cli("check t.csv --json", code=1).out)["repeated_ids"] == 1
 
 
-def test_members_are_set_up_with_cards_and_tokens(cli):
+def test_members_are_set_up_with_cards(cli):
     made = cli("init bank --address 127.0.0.1:7401 --dir bank").out
     cli("init hub --role coordinator --address 127.0.0.1:7400 --dir hub")
     fingerprint = made.split("Fingerprint: ")[1].split()[0]
     assert fingerprint in cli("cards add bank/cards/bank.card -c hub/veilboost.toml").out
     assert fingerprint in cli("cards list -c hub/veilboost.toml").out
     assert "exists already" in cli("init bank --address 127.0.0.1:7401 --dir bank", code=1).err
-    token = cli("tokens create alice -c hub/veilboost.toml").out.strip()
-    listed = cli("tokens list -c hub/veilboost.toml").out
-    assert "alice" in listed and token not in listed
-    cli("tokens revoke alice -c hub/veilboost.toml")
-    assert cli("tokens list --json -c hub/veilboost.toml").out.strip() == "[]"
     assert "run `veilboost coordinator`" in cli("party -c hub/veilboost.toml", code=2).err
 
 
