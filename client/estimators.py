@@ -15,6 +15,7 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from veilboost.boosting.params import ALIASES, IGNORED, OWNERS_SETTINGS, Params
 from veilboost.datasets import Dataset
 from veilboost.errors import InputError, VeilboostError
 from veilboost.frames import library_of
@@ -25,6 +26,12 @@ from veilboost.model import Model
 from veilboost.party.tables.text import normalise
 
 _ID, _LABEL, _WEIGHT = "veilboost_row", "veilboost_label", "veilboost_weight"
+
+# Keywords of XGBoost's estimators that are no parameters of training.
+_ESTIMATOR_ONLY = ("device", "enable_categorical", "importance_type", "missing", "validate_parameters")
+_KEYWORDS = {*Params.model_fields, *ALIASES, *IGNORED, *OWNERS_SETTINGS, *_ESTIMATOR_ONLY} - {"n_estimators"}
+# XGBoost's names for the only way that there is here.
+_IMPLIED = (("tree_method", "auto"), ("sampling_method", "uniform"))
 
 Columns = Sequence[str | int] | slice
 
@@ -48,7 +55,7 @@ class _Servers:
                     with suppress(VeilboostError):
                         old.delete()
                         federation.delete_job(old.id)
-        model = federation.train(tables, params, progress=False, **options)
+        model = federation.train(tables, params, **options)
         # The garbage collector must not wait for a server, so the next fit does the deleting.
         weakref.finalize(model, self._abandoned.append, (os.getpid(), Model(federation, model.info)))
         return model
@@ -59,11 +66,23 @@ _servers = _Servers()
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     def __init__(
-        self, parties: Mapping[str, Columns] | None = None, *, n_estimators: int = 100, **params: Any
+        self, parties: Mapping[str, Columns] | None = None, *, n_estimators: int | None = 100, **params: Any
     ) -> None:
         self.parties = parties
         self.n_estimators = n_estimators
         self._params = params
+
+    def __getattr__(self, name: str) -> Any:
+        params = vars(self).get("_params", {})
+        if name in params or name in _KEYWORDS:
+            return params.get(name)
+        return super().__getattribute__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _KEYWORDS:
+            self.set_params(**{name: value})
+        else:
+            super().__setattr__(name, value)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {"parties": self.parties, "n_estimators": self.n_estimators, **self._params}
@@ -85,11 +104,30 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each column's share of the total gain, as with XGBoost's `importance_type="total_gain"`."""
+        if self.importance_type not in (None, "total_gain"):
+            raise InputError(f"importance_type={self.importance_type} is not offered; use total_gain")
         columns, names = self.model_.importance()["columns"], self._names()
         gains = np.zeros(len(names))
         for party, positions in self._positions.items():
             gains[positions] = [columns[party].get(normalise(names[one]), 0) for one in positions]
         return gains / (gains.sum() or 1)
+
+    @property
+    def best_iteration(self) -> int:
+        """The last round that the model kept, counted from 0."""
+        return self.model_.rounds - 1
+
+    def evals_result(self) -> dict[str, dict[str, list[float]]]:
+        """Each round's metrics on each of `eval_set`, as `{"validation_0": {"logloss": [...]}}`."""
+        curves: dict[str, dict[str, list[float]]] = {}
+        for one in self.model_.job.trees:
+            for key, value in sorted(one.metrics.items()):
+                rows, _, metric = key.partition("-")
+                if rows.startswith("eval"):
+                    curves.setdefault(rows.replace("eval", "validation_"), {}).setdefault(metric, []).append(
+                        value
+                    )
+        return curves
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -105,23 +143,57 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             state["_model"] = take_snapshot(model)
         return state
 
-    def _train(
-        self, X: Any, labels: NDArray[Any], sample_weight: ArrayLike | None, objective: str, **settings: Any
-    ) -> None:
-        """`labels` has shape (rows, targets)."""
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        eval_set: Sequence[tuple[Any, ArrayLike]] | None = None,
+        sample_weight_eval_set: Sequence[ArrayLike] | None = None,
+        verbose: bool | int | None = False,
+    ) -> Self:
+        """`eval_set` gives rows for each round's metrics and early stopping. `verbose` shows progress."""
         self.__dict__.pop("_model", None)  # a fit that fails must not leave the old model with new columns
+        objective = self._start_fit(y)
         frame = self._frame(X, reset=True)
-        check_consistent_length(frame, labels, sample_weight)
         self._positions = _assign_columns(self.parties, list(frame.columns))
-        private = {f"{_LABEL}{index}": column for index, column in enumerate(labels.T)}
-        settings["label"] = list(private)
-        if sample_weight is not None:
-            private[_WEIGHT] = column_or_1d(sample_weight, dtype=float)
-            settings["weight"] = _WEIGHT
-        given = {name: value for name, value in self._params.items() if value is not None}
+        others = eval_set or ()
+        weights: Sequence[ArrayLike | None] = sample_weight_eval_set or [None] * len(others)
+        if len(weights) != len(others):
+            raise InputError("sample_weight_eval_set needs one array of weights for each of eval_set")
+        evals = [
+            self._labelled(self._frame(rows, reset=False), labels, weight)
+            for (rows, labels), weight in zip(others, weights, strict=True)
+        ]
+        given = {
+            name: value
+            for name, value in self._params.items()
+            if value is not None and name not in _ESTIMATOR_ONLY and (name, str(value)) not in _IMPLIED
+        }
         given |= self._constraints(given, list(frame.columns))
-        params = {"objective": objective, "n_estimators": self.n_estimators, **given}
-        self._model = _servers.train(self._tables(frame, private, settings), params)
+        rounds = 100 if self.n_estimators is None else self.n_estimators
+        params = given | {"objective": objective, "n_estimators": rounds}
+        tables = self._labelled(frame, y, sample_weight)
+        self._model = _servers.train(tables, params, evals=evals, progress=bool(verbose))
+        return self
+
+    def _start_fit(self, y: ArrayLike) -> str:
+        """Learn what is needed of the labels, and return the objective."""
+        raise NotImplementedError
+
+    def _labels(self, y: ArrayLike) -> NDArray[Any]:
+        """With shape (rows, targets)."""
+        raise NotImplementedError
+
+    def _labelled(self, frame: Any, y: ArrayLike, weights: ArrayLike | None) -> dict[str, Dataset]:
+        labels = self._labels(y)
+        check_consistent_length(frame, labels, weights)
+        private = {f"{_LABEL}{index}": column for index, column in enumerate(labels.T)}
+        settings = {"label": list(private), "weight": None if weights is None else _WEIGHT}
+        if weights is not None:
+            private[_WEIGHT] = column_or_1d(weights, dtype=float)
+        return self._tables(frame, private, settings)
 
     def _constraints(self, given: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
         """XGBoost's estimators give columns by name or position, and a federation as PARTY.COLUMN."""
@@ -145,15 +217,21 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return model.predict(self._tables(self._frame(X, reset=False), {}, {}), frame="pandas")
 
     def _frame(self, X: Any, reset: bool) -> Any:
-        """X with the column names of training. A frame keeps its columns' types."""
+        """X with the column names of training, and blanks for `missing`. A frame keeps its types."""
         library = library_of(X)
         X = validate_data(
             self, X, reset=reset, skip_check_array=bool(library), dtype=None, ensure_all_finite=False
         )
         names = self._names()
+        marker = None if pd.isna(self.missing) else self.missing
         if library == "polars":
-            return X.rename(dict(zip(X.columns, names, strict=True)))
-        return (X if library else pd.DataFrame(X, copy=False).infer_objects()).set_axis(names, axis=1)
+            import polars as pl
+
+            X = X.rename(dict(zip(X.columns, names, strict=True)))
+            numbers = pl.selectors.numeric()
+            return X if marker is None else X.with_columns(pl.when(numbers != marker).then(numbers))
+        X = (X if library else pd.DataFrame(X, copy=False).infer_objects()).set_axis(names, axis=1)
+        return X if marker is None else X.mask(marker == X)
 
     def _names(self) -> list[str]:
         return list(getattr(self, "feature_names_in_", [f"x{index}" for index in range(self.n_features_in_)]))
@@ -179,15 +257,23 @@ class VeilboostClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     keywords are XGBoost's parameters. Text columns and missing values need no preparation.
     """
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def _start_fit(self, y: ArrayLike) -> str:
         labels = column_or_1d(y, warn=True)
         check_classification_targets(labels)
-        self.classes_, codes = np.unique(labels, return_inverse=True)
-        if len(self.classes_) < 2:
+        self.classes_ = np.unique(labels)
+        self.n_classes_ = len(self.classes_)
+        if self.n_classes_ < 2:
             raise InputError("y has only one class; a classifier needs two or more")
-        objective = "binary:logistic" if len(self.classes_) == 2 else "multi:softprob"
-        self._train(X, codes[:, None], sample_weight, objective)
-        return self
+        # As in XGBoost, more than two classes overrule `objective`. Softmax grows softprob's trees.
+        if self.n_classes_ > 2 or self.objective == "multi:softmax":
+            return "multi:softprob"
+        return self.objective or "binary:logistic"
+
+    def _labels(self, y: ArrayLike) -> NDArray[Any]:
+        codes = pd.Index(self.classes_).get_indexer(column_or_1d(y))
+        if (codes < 0).any():
+            raise InputError("eval_set has a class that y lacks; leave those rows out")
+        return np.asarray(codes)[:, None]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         scores = self._scores(X)
@@ -207,10 +293,12 @@ class VeilboostRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     keywords are XGBoost's parameters. Text columns and missing values need no preparation.
     """
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def _start_fit(self, y: ArrayLike) -> str:
+        return self.objective or "reg:squarederror"
+
+    def _labels(self, y: ArrayLike) -> NDArray[Any]:
         labels = np.asarray(y, dtype=float)
-        self._train(X, labels.reshape(len(labels), -1), sample_weight, "reg:squarederror")
-        return self
+        return labels.reshape(len(labels), -1)
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         scores = self._scores(X).to_numpy(copy=True)

@@ -66,6 +66,39 @@ def test_cross_validation_takes_text_columns(X, people):
     assert cross_val_score(VeilboostClassifier(BY_NAME, **SMALL), X, people.labels, cv=2).tolist() == [1, 1]
 
 
+def test_all_the_keywords_of_an_xgboost_estimator_are_taken(X, people):
+    X.iloc[::5, 2] = -999
+    classes = np.digitize(people.features @ [1, 2, 3, 1], [18, 30])
+    keywords = {"tree_method": "auto", "device": "cpu", "sampling_method": "uniform", "missing": -999}
+    oracle = XGBClassifier(importance_type="gain", validate_parameters=True, **keywords, **SMALL)
+    fitted = VeilboostClassifier(BY_NAME, **oracle.get_params()).fit(X, classes)
+    assert fitted.predict_proba(X) == pytest.approx(oracle.fit(X, classes).predict_proba(X), abs=1e-4)
+    in_polars = pl.DataFrame(X.to_numpy(), schema=NAMES)
+    assert fitted.predict_proba(in_polars) == pytest.approx(oracle.predict_proba(X), abs=1e-4)
+
+
+def test_an_eval_set_stops_training_where_xgboost_stops(X, people):
+    labels = np.array(["no", "yes"])[people.labels]
+    params = {"max_depth": 2, "learning_rate": 1, "early_stopping_rounds": 1}
+    fitted = VeilboostClassifier(BY_NAME, **XGBClassifier(**params).get_params())
+    fitted.fit(X[:100], labels[:100], eval_set=[(X[100:], labels[100:])], verbose=False)
+    oracle = XGBClassifier(**params)
+    oracle.fit(X[:100], people.labels[:100], eval_set=[(X[100:], people.labels[100:])], verbose=False)
+    assert fitted.best_iteration == oracle.best_iteration
+    ours, theirs = (one.evals_result()["validation_0"]["logloss"] for one in (fitted, oracle))
+    assert ours == pytest.approx(theirs, abs=1e-4)
+    with pytest.raises(InputError, match="a class that y lacks"):
+        fitted.fit(X, labels, eval_set=[(X, people.labels)])
+
+
+def test_parameters_are_attributes():
+    estimator = VeilboostRegressor(BY_NAME, max_depth=2)
+    estimator.learning_rate = 0.1
+    assert (estimator.max_depth, estimator.subsample) == (2, None)
+    assert clone(estimator).get_params()["learning_rate"] == 0.1
+    assert not hasattr(estimator, "max_dept") and not hasattr(estimator, "model_")
+
+
 def test_a_clone_has_the_parameters_but_no_model(X):
     copy = clone(VeilboostRegressor(BY_NAME, eta=0.1).set_params(gamma=2))
     assert copy.get_params() == {"parties": BY_NAME, "n_estimators": 100, "eta": 0.1, "gamma": 2}
