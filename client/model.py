@@ -1,15 +1,19 @@
 """A trained model, whose parts stay with the parties."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from datetime import date
+from numbers import Number
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, overload
+from uuid import UUID
 
 from pydantic_core import from_json
 
 from veilboost.boosting.params import Params
+from veilboost.connection import Connection
 from veilboost.datasets import Dataset, File, Tables
 from veilboost.errors import InputError, RefusedError, translated
-from veilboost.frames import Library, choose_library, own_ids, score_frame
+from veilboost.frames import Library, choose_library, library_of, own_ids, score_frame
 from veilboost.outputs import check_output
 from veilboost.progress import Progress
 from veilboost.services import api
@@ -19,7 +23,6 @@ if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
-    from veilboost.federation import Federation
     from veilboost.party.validation.result import Validation
 
 
@@ -31,7 +34,7 @@ class Importance(TypedDict):
 
 
 class Model:
-    def __init__(self, federation: "Federation", info: api.Model) -> None:
+    def __init__(self, federation: Connection, info: api.Model) -> None:
         self.federation, self.info = federation, info
         self.id: str = info.id
         self.name: str = info.name
@@ -206,7 +209,8 @@ class OnlineScorer:
     @translated()
     def lookup(self, ids: Iterable[str | int] | str | int) -> list[api.ScoredRow]:
         """One row for each of up to 1,000 IDs, in their order. A partner's outage raises."""
-        texts = (str(ids),) if isinstance(ids, str) or not isinstance(ids, Iterable) else tuple(map(str, ids))
+        several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes | Mapping)
+        texts = tuple(map(_id_text, ids if several and not library_of(ids) else [ids]))  # type: ignore[arg-type]
         federation = self._model.federation
         caller = federation.owners.get(self._model.label_party, federation.coordinator)
         request = api.LookupRequest(
@@ -222,3 +226,11 @@ class OnlineScorer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _id_text(given: object) -> str:
+    if isinstance(given, bool) or not isinstance(given, str | Number | UUID | date):
+        raise InputError(
+            f"an ID is text or a number, not a {type(given).__name__}; give IDs, or a list of them"
+        )
+    return str(given)

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,22 +17,6 @@ DEFAULT_CONFIG = Path("veilboost.toml")
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Config = Annotated[Path, typer.Option("--config", "-c", envvar="VEILBOOST_CONFIG", help="Your config file.")]
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="A job's ID.")]
-Rounds = Annotated[int | None, typer.Option(help="Boosting rounds. Default: 10.")]
-Param = Annotated[
-    list[str] | None,
-    typer.Option("--param", "-p", metavar="NAME=VALUE", help="An XGBoost parameter. Repeatable."),
-]
-NewModel = Annotated[str | None, typer.Option("--model", help="A name for the model. Default: the job's ID.")]
-Replace = Annotated[bool, typer.Option("--replace", help="Then delete an older model of that name.")]
-ContinueFrom = Annotated[
-    str | None, typer.Option(metavar="MODEL", help="Add rounds to a copy of this model.")
-]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only match rows and estimate memory and traffic.")]
-Holdout = Annotated[
-    float | None,
-    typer.Option(metavar="SHARE", help="Validate on this share of the rows, beside the label party alone."),
-]
-Report = Annotated[Path | None, typer.Option(help="Write the validation as HTML. Implies --holdout 0.2.")]
 Reasons = Annotated[bool, typer.Option("--reasons", help="Add each party's contribution to the scores.")]
 ResultFile = Annotated[str, typer.Option("--file", help="Which of the job's results.")]
 Out = Annotated[Path, typer.Option("--out", "-o", help="The file to write.")]
@@ -70,11 +53,17 @@ def is_bare(context: typer.Context) -> bool:
     return False
 
 
-def with_options(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]:
-    """Gives a command the options of `build`, and passes it what `build` makes of them as `name`."""
+def with_options(
+    name: str, build: Callable[..., Any], *keywords: inspect.Parameter
+) -> Callable[[Command], Command]:
+    """Gives a command the options of `build`, and passes it what `build` makes of them as `name`.
+
+    `keywords` are further options, for the `**` argument of `build`.
+    """
 
     def decorate(command: Command) -> Command:
-        shared = inspect.signature(build).parameters
+        named = [one for one in inspect.signature(build).parameters.values() if one.kind != one.VAR_KEYWORD]
+        shared = {one.name: one for one in (*keywords, *named)}
         own = [one for one in inspect.signature(command).parameters.values() if one.name != name]
 
         @functools.wraps(command)
@@ -152,24 +141,3 @@ def unique(found: list[tuple[str, str]]) -> dict[str, str]:
         if names.count(name) > 1:
             raise typer.BadParameter(f"{name} is given twice")
     return dict(found)
-
-
-def evaluation_sets(found: list[tuple[str, str]]) -> list[dict[str, str]]:
-    """A party's first table belongs to the first set, its second to the second, and so on."""
-    sets: list[dict[str, str]] = []
-    for party, table in found:
-        if all(party in one for one in sets):
-            sets.append({})
-        next(one for one in sets if party not in one)[party] = table
-    return sets
-
-
-def parse_params(texts: list[str] | None) -> dict[str, Any]:
-    """A value stays text, for the parameter's own type to read, unless it is a JSON list or object."""
-    params: dict[str, Any] = {}
-    for name, value in unique(pairs(texts or [], "-p NAME=VALUE")).items():
-        try:
-            params[name] = json.loads(value) if value[0] in "[{" else value
-        except ValueError as error:
-            raise typer.BadParameter(f"the value of {name} is not JSON: {error}") from None
-    return params

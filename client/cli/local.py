@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from veilboost.cli import common
-from veilboost.cli.common import examples, group, parse_params
+from veilboost.cli.common import examples, group
 from veilboost.cli.tables import Flags, column_options, files_by_party, format_options, make_datasets
+from veilboost.cli.train_flags import TrainFlags, train_flags
 
 if TYPE_CHECKING:
-    from veilboost.federation import TrainOptions
     from veilboost.local.federation import LocalFederation
 
 _TRAIN = (
@@ -47,60 +47,27 @@ def _resume_command(folder: Path) -> str:
 @commands.command(epilog=examples(_TRAIN))
 @format_options
 @column_options
+@train_flags
 def train(
+    flags: TrainFlags,
     formats: Flags,
     columns: Flags,
     files: Files,
     folder: Folder = _RUN,
-    rounds: common.Rounds = None,
-    param: common.Param = None,
-    model: common.NewModel = None,
-    replace: common.Replace = False,
-    continue_from: common.ContinueFrom = None,
-    holdout: common.Holdout = None,
     holdout_by: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="Hold out the first party's rows with its greatest values."),
     ] = None,
-    report: common.Report = None,
-    evals: Annotated[
-        list[str] | None,
-        typer.Option("--eval", metavar="PARTY=FILE", help="Other rows for each round's metrics. Repeatable."),
-    ] = None,
-    dry_run: common.DryRun = False,
-    as_json: common.Json = False,
 ) -> None:
     """Train a model. The first party named holds the label."""
-    from veilboost.cli.reports import run_training
-
-    params = parse_params(param)
-    if "label" not in columns and not continue_from:
+    if "label" not in columns and not flags.options["continue_from"]:
         raise typer.BadParameter("name the first party's column to predict with --label")
-    if "scale_pos_weight" in params.keys() & columns.keys():
+    if "scale_pos_weight" in flags.params.keys() & columns.keys():
         raise typer.BadParameter("scale_pos_weight is given twice")
     tables = make_datasets(files_by_party(files), formats, columns)
-    options: TrainOptions = {
-        "rounds": rounds,
-        "name": model,
-        "replace": replace,
-        "continue_from": continue_from,
-        "holdout": holdout,
-        "evals": common.evaluation_sets(common.pairs(evals or [], "--eval PARTY=FILE")),
-    }
-    if holdout_by:
-        options["holdout_by"] = holdout_by
-    resume = _resume_command(folder)
+    flags.options["holdout_by"] = holdout_by
     with _open(folder) as federation:
-        run_training(
-            federation,
-            tables,
-            params,
-            options,
-            dry_run=dry_run,
-            report=report,
-            as_json=as_json,
-            resume=resume,
-        )
+        flags.run(federation, tables, _resume_command(folder))
 
 
 @commands.command(epilog=examples(_PREDICT))

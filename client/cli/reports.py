@@ -2,42 +2,14 @@
 
 import csv
 import re
-from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from veilboost.cli.output import describe_job, job_json, print_json, print_list, print_table, remark, say
-from veilboost.datasets import Tables
 from veilboost.errors import UnavailableError
-from veilboost.federation import DEFAULT_HOLDOUT, Federation, TrainOptions
+from veilboost.federation import Federation
 from veilboost.model import Model
-from veilboost.outputs import check_output
 from veilboost.services import api
-
-
-def run_training(
-    federation: Federation,
-    tables: Tables,
-    params: Mapping[str, Any],
-    options: TrainOptions,
-    *,
-    dry_run: bool,
-    report: Path | None,
-    as_json: bool,
-    resume: str,
-) -> None:
-    if report:
-        check_output(report, tables, federation.configs)
-        if options.get("holdout") is None:
-            options["holdout"] = DEFAULT_HOLDOUT
-    if dry_run:
-        report_job(federation, federation.estimate(tables, params, **options), as_json)
-        return
-    job = follow(federation, federation.submit(tables, params, **options), as_json, resume)
-    if report:
-        federation.model(job.id).save_report(report)
-        remark(f"Report: {report}")
 
 
 def follow(federation: Federation, job: api.Job, as_json: bool, resume: str) -> api.Job:

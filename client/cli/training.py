@@ -1,15 +1,13 @@
 """Commands that ask a federation to train and to score."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from veilboost.cli import common
-from veilboost.cli.common import Remote, examples, pairs, parse_params, remote_options, unique
-
-if TYPE_CHECKING:
-    from veilboost.federation import TrainOptions
+from veilboost.cli.common import Remote, examples, pairs, remote_options, unique
+from veilboost.cli.train_flags import TrainFlags, train_flags
 
 commands = typer.Typer()
 
@@ -33,62 +31,29 @@ def _tables(datasets: list[str]) -> dict[str, str]:
     )
 )
 @remote_options
+@train_flags
 def train(
+    flags: TrainFlags,
     remote: Remote,
     datasets: Datasets,
-    model: common.NewModel = None,
-    rounds: common.Rounds = None,
-    param: common.Param = None,
     label_party: Annotated[str | None, typer.Option(help="Who holds the label. Default: the first.")] = None,
-    replace: common.Replace = False,
-    continue_from: common.ContinueFrom = None,
-    holdout: common.Holdout = None,
-    report: common.Report = None,
-    evals: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--eval", metavar="PARTY/DATASET", help="Other rows for each round's metrics. Repeatable."
-        ),
-    ] = None,
-    dry_run: common.DryRun = False,
     detach: Detach = False,
-    request_key: RequestKey = None,
-    as_json: common.Json = False,
 ) -> None:
     """Train a model on the rows that all parties have."""
     from veilboost.cli.output import print_json, say
-    from veilboost.cli.reports import run_training
 
-    tables, params = _tables(datasets), parse_params(param)
-    options: TrainOptions = {
-        "rounds": rounds,
-        "name": model,
-        "replace": replace,
-        "label_party": label_party,
-        "continue_from": continue_from,
-        "holdout": holdout,
-        "evals": common.evaluation_sets(pairs(evals or [], "--eval PARTY/DATASET", "/=")),
-        "request_key": request_key,
-    }
-    if detach and (report or dry_run):
+    tables = _tables(datasets)
+    flags.options["label_party"] = label_party
+    if detach and (flags.report or flags.dry_run):
         raise typer.BadParameter("--report and --dry-run have to wait for the job; leave out --detach")
     with remote.open() as federation:
-        if report and not federation.owners:
+        if flags.report and not federation.owners:
             raise typer.BadParameter("the report stays with the label party; give its --config")
         if detach:
-            job = federation.submit(tables, params, **options)
-            print_json(job) if as_json else say(job.id)
+            job = federation.submit(tables, flags.params, **flags.options)
+            print_json(job) if flags.as_json else say(job.id)
         else:
-            run_training(
-                federation,
-                tables,
-                params,
-                options,
-                dry_run=dry_run,
-                report=report,
-                as_json=as_json,
-                resume=_RESUME,
-            )
+            flags.run(federation, tables, _RESUME)
 
 
 @commands.command(epilog=examples("predict bank/applicants telco/applicants --model risk --out scores.csv"))

@@ -59,6 +59,22 @@ def test_online_scores_equal_batch_scores(model, frames):
     assert not stranger.matched
 
 
+def test_only_text_and_numbers_are_ids(model, frames):
+    with model.online(frames) as scorer:
+        for wrong in (
+            {"id": "person-3"},
+            [{"id": "person-3"}],
+            [["person-3"]],
+            [None],
+            True,
+            b"3",
+            frames["bank"],
+        ):
+            with pytest.raises(veilboost.InputError, match="an ID is text or a number"):
+                scorer.lookup(wrong)
+        assert [row.id for row in scorer.lookup(np.array([3, 4]))] == ["3", "4"]
+
+
 def test_continued_training_takes_the_parameters_and_settings_of_its_model(federation, model, frames, people):
     longer = federation.train(frames, rounds=2, continue_from="people", progress=False)
     assert (longer.rounds, federation.model("people").rounds) == (5, 3)

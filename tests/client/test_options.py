@@ -10,8 +10,10 @@ from sklearn.metrics import log_loss
 
 import veilboost
 from tests.servers import PARAMS
-from veilboost.cli.common import evaluation_sets
+from veilboost.cli.train_flags import TrainFlags
+from veilboost.federation import TrainOptions
 from veilboost.local.private import move_private_params
+from veilboost.services.api import TrainRequest
 
 
 def moved(params):
@@ -47,8 +49,13 @@ def test_a_constraint_that_names_no_owner_or_sign_is_refused(params):
 
 
 def test_naming_a_party_again_starts_another_evaluation_set():
-    found = [("bank", "a"), ("bank", "b"), ("telco", "c")]
-    assert evaluation_sets(found) == [{"bank": "a", "telco": "c"}, {"bank": "b"}]
+    flags = TrainFlags(evals=["bank=in/a", "bank/b", "telco=c"])
+    assert flags.options["evals"] == [{"bank": "in/a", "telco": "c"}, {"bank": "b"}]
+
+
+def test_every_field_of_a_training_request_is_an_option():
+    composed = {"datasets", "params", "model", "evaluations", "dry_run"}
+    assert TrainRequest.model_fields.keys() - TrainOptions.__annotations__.keys() == composed
 
 
 def test_an_evaluation_set_takes_the_training_settings_and_the_partners_table(federation, frames):

@@ -1,0 +1,23 @@
+"""The options of training, declared once for Python, `veilboost train` and `veilboost local train`."""
+
+from typing import Annotated, NamedTuple, TypedDict
+
+
+class Flag(NamedTuple):
+    """How the commands offer an option."""
+
+    help: str
+    metavar: str | None = None
+    name: str | None = None  # if it is not the option's own
+
+
+class CommonOptions(TypedDict, total=False):
+    """For a new field of `api.TrainRequest`, add a line with its name. The value reaches it unchanged."""
+
+    rounds: Annotated[int | None, Flag("Boosting rounds. Default: 10.")]
+    name: Annotated[str | None, Flag("A name for the model. Default: the job's ID.", "NAME", "--model")]
+    replace: Annotated[bool, Flag("Then delete an older model of that name.")]
+    holdout: Annotated[
+        float | None, Flag("Validate on this share of the rows, beside the label party alone.", "SHARE")
+    ]
+    request_key: Annotated[str | None, Flag("A repeat with the same key starts no second job.", "KEY")]
