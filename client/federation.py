@@ -8,7 +8,7 @@ from veilboost.connection import Connection
 from veilboost.datasets import Dataset, Names, Tables
 from veilboost.errors import InputError, error_for, translated
 from veilboost.model import Model
-from veilboost.options import CommonOptions
+from veilboost.options import CommonKeywords
 from veilboost.progress import Progress
 from veilboost.services import api
 from veilboost.services.names import party_of
@@ -16,7 +16,7 @@ from veilboost.services.names import party_of
 DEFAULT_HOLDOUT = 0.2
 
 
-class TrainOptions(CommonOptions, total=False):
+class TrainKeywords(CommonKeywords, total=False):
     """With those that Python and each command take in forms of their own."""
 
     label_party: str | None
@@ -36,7 +36,7 @@ class Federation(Connection):
         params: Mapping[str, Any] | None = None,
         *,
         progress: Progress = True,
-        **options: Unpack[TrainOptions],
+        **options: Unpack[TrainKeywords],
     ) -> Model:
         """Train on the rows that all parties have, and return the model.
 
@@ -50,13 +50,13 @@ class Federation(Connection):
         return self.model(self.wait(self.submit(tables, params, **options), progress).id)
 
     def estimate(
-        self, tables: Tables, params: Mapping[str, Any] | None = None, **options: Unpack[TrainOptions]
+        self, tables: Tables, params: Mapping[str, Any] | None = None, **options: Unpack[TrainKeywords]
     ) -> api.Job:
         """Match the rows but train nothing. The job has `rows`, and an `estimate` of memory and traffic."""
         return self.wait(self._submit(tables, params, options, dry_run=True), progress=False)
 
     def submit(
-        self, tables: Tables, params: Mapping[str, Any] | None = None, **options: Unpack[TrainOptions]
+        self, tables: Tables, params: Mapping[str, Any] | None = None, **options: Unpack[TrainKeywords]
     ) -> api.Job:
         """Queue what `train` does, and return at once."""
         return self._submit(tables, params, options, dry_run=False)
@@ -80,9 +80,9 @@ class Federation(Connection):
 
     @translated()
     def _submit(
-        self, tables: Tables, params: Mapping[str, Any] | None, options: TrainOptions, dry_run: bool
+        self, tables: Tables, params: Mapping[str, Any] | None, options: TrainKeywords, dry_run: bool
     ) -> api.Job:
-        if unknown := options.keys() - TrainOptions.__annotations__.keys():
+        if unknown := options.keys() - TrainKeywords.__annotations__.keys():
             raise InputError(f"{min(unknown)!r} is not an option; XGBoost's parameters go in `params`")
         if not isinstance(tables, Mapping) or not tables:
             raise InputError("give a dict with one table for each party, by the party's name")

@@ -11,7 +11,7 @@ class Flag(NamedTuple):
     name: str | None = None  # if it is not the option's own
 
 
-class CommonOptions(TypedDict, total=False):
+class CommonKeywords(TypedDict, total=False):
     """For a new field of `api.TrainRequest`, add a line with its name. The value reaches it unchanged."""
 
     rounds: Annotated[int | None, Flag("Boosting rounds. Default: 10.")]

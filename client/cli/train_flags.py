@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, cast, get_args
 import typer
 
 from veilboost.cli.common import Command, Json, pairs, unique, with_options
-from veilboost.options import CommonOptions
+from veilboost.options import CommonKeywords
 
 if TYPE_CHECKING:
     from veilboost.datasets import Tables
-    from veilboost.federation import Federation, TrainOptions
+    from veilboost.federation import Federation, TrainKeywords
 
 
 class TrainFlags:
@@ -43,7 +43,7 @@ class TrainFlags:
         self.params = _parse_params(param or [])
         self.report, self.dry_run, self.as_json = report, dry_run, as_json
         others = _evaluation_sets(pairs(evals or [], "--eval PARTY=TABLE", "=/"))
-        self.options = cast("TrainOptions", common | {"continue_from": continue_from, "evals": others})
+        self.options = cast("TrainKeywords", common | {"continue_from": continue_from, "evals": others})
 
     def run(self, federation: "Federation", tables: "Tables", resume: str) -> None:
         """Train, and report. `resume` is the command that takes the job up again."""
@@ -68,7 +68,7 @@ class TrainFlags:
 def train_flags(command: Command) -> Command:
     """Gives a command every flag of training, as its argument `flags`."""
     common = []
-    for name, annotation in CommonOptions.__annotations__.items():
+    for name, annotation in CommonKeywords.__annotations__.items():
         kind, flag = get_args(annotation)
         option = typer.Option(
             flag.name or f"--{name.replace('_', '-')}", metavar=flag.metavar, help=flag.help

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 import veilboost
 from tests.servers import PARAMS
 from veilboost.cli.train_flags import TrainFlags
-from veilboost.federation import TrainOptions
+from veilboost.federation import TrainKeywords
 from veilboost.local.private import move_private_params
 from veilboost.services.api import TrainRequest
 
@@ -55,7 +55,7 @@ def test_naming_a_party_again_starts_another_evaluation_set():
 
 def test_every_field_of_a_training_request_is_an_option():
     composed = {"datasets", "params", "model", "evaluations", "dry_run"}
-    assert TrainRequest.model_fields.keys() - TrainOptions.__annotations__.keys() == composed
+    assert TrainRequest.model_fields.keys() - TrainKeywords.__annotations__.keys() == composed
 
 
 def test_an_evaluation_set_takes_the_training_settings_and_the_partners_table(federation, frames):
