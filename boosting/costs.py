@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from veilboost.boosting.binning import partition_width
+from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.plans import ScoringPlan, TrainingPlan
 from veilboost.mpc.lattice import DEGREE
 
 _WORKING_BYTES = 600 << 20
-_GRADIENT_BYTES = {"reg:squarederror": 0, "count:poisson": 450, "reg:gamma": 400, "reg:tweedie": 950}
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,7 @@ def _round_traffic(plan: TrainingPlan) -> float:
     """For two parties."""
     params, shape = plan.params, plan.shape
     layers = params.max_depth if params.growing_mode == "layer_by_layer" else 1
-    per_output = (
-        _GRADIENT_BYTES.get(params.objective, 900 if params.multiclass else 700) + 300 * plan.weighted
-    )
+    per_output = objective_class(params.objective).gradient_bytes + 300 * plan.weighted
     per_leaf_output = 150 * layers + 30 * shape.leaves * min(layers, 2)
     per_row = shape.outputs * (per_output * layers + per_leaf_output * shape.parallel_trees)
     per_candidate = 5500 * shape.leaf_size if plan.fits_candidates else 1800

@@ -1,24 +1,18 @@
 """From the label party's columns to the targets of an objective."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Column, Targets
 from veilboost.boosting.errors import DataError
+from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.plans import MAX_OUTPUTS
 
 UNUSABLE_LABELS = "labels that do not suit the objective"
 UNUSABLE_WEIGHTS = "unusable sample weights"
 UNUSABLE_MARGINS = "an unusable base margin"
-
-_RANGES: dict[str, tuple[str, Callable[[NDArray[np.floating]], NDArray[np.bool_]]]] = {
-    "reg:logistic": ("from 0 to 1", lambda labels: (labels >= 0) & (labels <= 1)),
-    "count:poisson": ("of 0 or more", lambda labels: labels >= 0),
-    "reg:tweedie": ("of 0 or more", lambda labels: labels >= 0),
-    "reg:gamma": ("above 0", lambda labels: labels > 0),
-}
 
 # Of two text classes the one that sorts last is positive, unless the other is one of these.
 _POSITIVE_WORDS = frozenset({"true", "t", "yes", "y", "ja", "oui", "si", "sí", "wahr", "vrai", "positive"})
@@ -39,7 +33,8 @@ def make_targets(
     Labels are judged on the whole column. So the classes do not depend on who else takes part, and a
     partner cannot learn about the labels of chosen rows from whether a job is refused.
     """
-    binary, multiclass = objective == "binary:logistic", objective.startswith("multi:")
+    task = objective_class(objective).task
+    binary, multiclass = task == "binary", task == "multiclass"
     if not binary and (positive is not None or scale_pos_weight != 1):
         raise DataError(
             UNUSABLE_LABELS,
@@ -82,9 +77,9 @@ def _numbers(label: Column, objective: str) -> Column:
             f"The label {label.name!r} holds text ({_some(label.categories)}), and {objective} needs "
             f"numbers. For classes, set objective={fitting}.",
         )
-    if objective in _RANGES:
-        wanted, allowed = _RANGES[objective]
-        wrong = label.values[~allowed(label.values)]
+    facts = objective_class(objective)
+    if wanted := facts.label_range:
+        wrong = label.values[~facts.accepts(label.values)]
         if len(wrong):
             raise DataError(
                 UNUSABLE_LABELS,

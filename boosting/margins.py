@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.data import Floats, Targets
 from veilboost.boosting.errors import DataError
-from veilboost.boosting.metrics import Metric, Truth, make_metric
+from veilboost.boosting.metrics import Metric, Truth
 from veilboost.boosting.model import LabelLink, ModelPart
 from veilboost.boosting.objectives.base import Objective
 from veilboost.boosting.precision import MARGIN_POINT
@@ -64,7 +64,7 @@ class Margins:
                     _check_spread(name, weights, self._plan.min_metric_rows)
         first = np.broadcast_to(first, shape)
         self.by_block = [Shared.input(session, first[:, rows], MARGIN_POINT) for rows in blocks.rows]
-        metrics = {name: make_metric(name, self._plan.params) for name in self._plan.metrics}
+        metrics = {name: objective.metrics(self._plan.params)[name] for name in self._plan.metrics}
         self._metrics = {name: (metric, *self._encode(metric)) for name, metric in metrics.items()}
 
     def add_trees(self, part: ModelPart, numbers: Sequence[int], sign: int = 1) -> None:

@@ -7,18 +7,18 @@ out in plaintext from its labels, plus a constant of its own.
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from veilboost.boosting.data import Floats
-from veilboost.boosting.objectives.log_link import times
-from veilboost.boosting.params import Params
+from veilboost.boosting.precision import times
 from veilboost.mpc.argmax import IGNORED_BITS, first_largest
 from veilboost.mpc.division import logarithm
 from veilboost.mpc.exponential import exponential, shifted_exponentials
 from veilboost.mpc.rings import WIDE
 from veilboost.mpc.shared import Shared
-from veilboost.mpc.sigmoid import sigmoid, softplus
+from veilboost.mpc.sigmoid import softplus
 
 Terms = tuple[list[Floats | float], Floats | float]
 
@@ -47,24 +47,25 @@ class Metric(ABC):
         return mean
 
 
+class ScoreLink(Protocol):
+    """An objective's class, as far as metrics of scores need it."""
+
+    def shared_scores(self, margin: Shared) -> Shared: ...
+
+    def score_line(self, offset: Floats, scale: Floats) -> tuple[Floats | float, Floats | float]: ...
+
+
 class RootMeanSquare(Metric):
-    def __init__(self, objective: str) -> None:
-        self._objective = objective
+    def __init__(self, link: ScoreLink) -> None:
+        self._link = link
 
     def functions(self, margin: Shared) -> list[Shared]:
-        if self._objective == "reg:squarederror":
-            score = margin.widened()
-        elif self._objective.endswith(":logistic"):
-            score = sigmoid(margin)[0].widened()
-        else:
-            score = exponential(margin, highest=20).rounded(32)
+        score = self._link.shared_scores(margin)
         return [score.squared(), score]
 
     def terms(self, truth: Truth) -> Terms:
-        linear = self._objective == "reg:squarederror" or self._objective.endswith(":logistic")
-        slope, miss = (
-            (truth.scale, truth.offset - truth.labels) if linear else (np.exp(truth.offset), -truth.labels)
-        )
+        slope, intercept = self._link.score_line(truth.offset, truth.scale)
+        miss = intercept - truth.labels
         return [slope**2, 2 * slope * miss], miss**2
 
     def finish(self, mean: float) -> float:
@@ -119,7 +120,7 @@ class LogLinkLoss(Metric):
     The loss is ∫ e^((2 - ρ)m) dm - y·∫ e^((1 - ρ)m) dm, and the deviance twice its excess over m = ln y.
     """
 
-    def __init__(self, power: float, deviance: bool) -> None:
+    def __init__(self, power: float, deviance: bool = False) -> None:
         self._rates, self._deviance = (2 - power, 1 - power), deviance
 
     def functions(self, margin: Shared) -> list[Shared]:
@@ -138,19 +139,3 @@ class LogLinkLoss(Metric):
             counts, positions = np.unique(y, return_inverse=True)
             constant += np.array([math.lgamma(count + 1) for count in counts])[positions].reshape(y.shape)
         return [*coefficients], factor * constant
-
-
-def make_metric(name: str, params: Params) -> Metric:
-    if name == "rmse":
-        return RootMeanSquare(params.objective)
-    if "-" in name:
-        family, kind = name.split("-")
-        power = {"poisson": 1.0, "gamma": 2.0, "tweedie": params.tweedie_variance_power}[family]
-        return LogLinkLoss(power, deviance=kind == "deviance")
-    kinds: dict[str, type[Metric]] = {
-        "logloss": LogLoss,
-        "error": Error,
-        "mlogloss": MultiLogLoss,
-        "merror": MultiError,
-    }
-    return kinds[name]()

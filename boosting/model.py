@@ -125,7 +125,7 @@ class ModelPart:
         assert self.link
         if self.shape.outputs == 1:
             return ("score",)
-        names = self.link.classes if self.shape.objective.startswith("multi:") else self.link.names
+        names = self.link.classes if self.shape.multiclass else self.link.names
         return tuple(f"score_{name}" for name in names or range(self.shape.outputs))
 
     @cached_property

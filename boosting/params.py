@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal
+from pkgutil import resolve_name
+from typing import Annotated, Any, Literal, Protocol
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 MAX_DEPTH = 10
 MAX_TREES = 10_000
 MAX_PENALTY = 1e9
-MAX_POISSON_STEP = 10
+MAX_METRICS = 8
 
 ALIASES = {
     "learning_rate": "eta",
@@ -30,46 +31,57 @@ OWNERS_SETTINGS = {
     "interaction_constraints": "the config of the party that owns the column",
 }
 
-Objective = Literal[
-    "reg:squarederror",
-    "binary:logistic",
-    "reg:logistic",
-    "multi:softprob",
-    "multi:softmax",
-    "count:poisson",
-    "reg:gamma",
-    "reg:tweedie",
-]
-Metric = Literal[
-    "rmse",
-    "logloss",
-    "error",
-    "mlogloss",
-    "merror",
-    "poisson-nloglik",
-    "poisson-deviance",
-    "gamma-nloglik",
-    "gamma-deviance",
-    "tweedie-nloglik",
-    "tweedie-deviance",
-]
-# These need the scores themselves, so the label party gets them for the finished model only.
-FinalMetric = Literal["auc", "ks"]
-# The first is the objective's default.
-METRICS: dict[Objective, tuple[Metric, ...]] = {
-    "reg:squarederror": ("rmse",),
-    "binary:logistic": ("logloss", "error", "rmse"),
-    "reg:logistic": ("rmse", "logloss", "error"),
-    "multi:softprob": ("mlogloss", "merror"),
-    "multi:softmax": ("mlogloss", "merror"),
-    "count:poisson": ("poisson-nloglik", "poisson-deviance", "rmse"),
-    "reg:gamma": ("gamma-deviance", "gamma-nloglik", "rmse"),
-    "reg:tweedie": ("tweedie-nloglik", "tweedie-deviance", "rmse"),
+# By XGBoost's names. A class is imported on first use, so that a client need not load the numerical code.
+OBJECTIVES = {
+    "reg:squarederror": "veilboost.boosting.objectives.squared:SquaredError",
+    "binary:logistic": "veilboost.boosting.objectives.classes:BinaryLogistic",
+    "reg:logistic": "veilboost.boosting.objectives.classes:Logistic",
+    "multi:softprob": "veilboost.boosting.objectives.classes:Softmax",
+    "multi:softmax": "veilboost.boosting.objectives.classes:Softmax",
+    "count:poisson": "veilboost.boosting.objectives.log_link:Poisson",
+    "reg:gamma": "veilboost.boosting.objectives.log_link:Gamma",
+    "reg:tweedie": "veilboost.boosting.objectives.log_link:Tweedie",
 }
 
 
+class ObjectiveFacts(Protocol):
+    """What parameters and plans ask of an objective's class. `objectives.base.Objective` explains each."""
+
+    @property
+    def task(self) -> str: ...
+
+    @property
+    def default_max_step(self) -> float: ...
+
+    @property
+    def bounded_gain(self) -> bool: ...
+
+    def metric_names(self, params: "Params") -> tuple[str, ...]: ...
+
+    def problems(self, params: "Params") -> Iterator[str]: ...
+
+
+def facts_of(objective: str) -> ObjectiveFacts:
+    facts: ObjectiveFacts = resolve_name(OBJECTIVES[objective])
+    return facts
+
+
+def _known_objective(name: str) -> str:
+    if name not in OBJECTIVES:
+        raise ValueError(f"unknown objective {name[:50]!r}; use one of {', '.join(OBJECTIVES)}")
+    return name
+
+
 def _metric_names(value: Any) -> Any:
-    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+    names = [name.strip() for name in value.split(",", MAX_METRICS)] if isinstance(value, str) else value
+    if isinstance(names, list | tuple) and len(names) > MAX_METRICS:
+        raise ValueError(f"eval_metric takes at most {MAX_METRICS} names; give each metric once")
+    return names
+
+
+ObjectiveName = Annotated[
+    str, AfterValidator(_known_objective), Field(json_schema_extra={"enum": [*OBJECTIVES]})
+]
 
 
 class Params(BaseModel):
@@ -77,7 +89,7 @@ class Params(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, serialize_by_alias=True)
 
-    objective: Objective = "reg:squarederror"
+    objective: ObjectiveName = "reg:squarederror"
     rounds: int = Field(default=10, ge=1, le=MAX_TREES, description="Boosting rounds.")
     eta: float = Field(default=0.3, gt=0, le=1, description="Shrinks every leaf weight.")
     max_depth: int = Field(default=6, ge=1, le=MAX_DEPTH, description="Every tree costs as if this deep.")
@@ -117,7 +129,7 @@ class Params(BaseModel):
         default="any", description="Whose columns round 1 uses."
     )
 
-    eval_metric: Annotated[tuple[Metric | FinalMetric, ...], BeforeValidator(_metric_names)] = ()
+    eval_metric: Annotated[tuple[str, ...], BeforeValidator(_metric_names)] = ()
     early_stopping_rounds: int | None = Field(default=None, ge=1)
     tree_method: Literal["hist"] = "hist"
 
@@ -125,15 +137,15 @@ class Params(BaseModel):
     def max_step(self) -> float:
         """`max_delta_step` with the objective's default. 0 sets no limit."""
         if self.max_delta_step is None:
-            return 0.7 if self.objective == "count:poisson" else 0.0
+            return facts_of(self.objective).default_max_step
         return self.max_delta_step
 
     @property
     def multiclass(self) -> bool:
-        return self.objective.startswith("multi:")
+        return facts_of(self.objective).task == "multiclass"
 
     @property
-    def round_metrics(self) -> tuple[Metric, ...]:
+    def round_metrics(self) -> tuple[str, ...]:
         return tuple(name for name in self.eval_metric if name != "auc" and name != "ks")
 
     @property
@@ -176,30 +188,19 @@ class Params(BaseModel):
         return self
 
     def _problems(self) -> Iterator[str]:
-        objective, score = self.objective, self.base_score
-        if score is not None and objective.endswith(":logistic") and not 0 < score < 1:
-            yield f"base_score is a probability for {objective}; give a value between 0 and 1"
-        if score is not None and objective in ("count:poisson", "reg:gamma", "reg:tweedie") and score <= 0:
-            yield f"base_score is a mean for {objective}; give a value above 0"
-        if objective != "reg:squarederror" and self.gamma > MAX_PENALTY:
-            yield f"gamma can be at most {MAX_PENALTY:.0e} for {objective}"
-        if objective == "count:poisson" and self.max_step > MAX_POISSON_STEP:
-            yield f"max_delta_step can be at most {MAX_POISSON_STEP} for {objective}"
-        if self.num_class and not self.multiclass:
-            yield f"num_class does not go with {objective}; set objective=multi:softprob"
+        # No objective refuses these at their defaults, so most jobs are checked without its class.
+        if self.base_score is not None or any(
+            (self.gamma, self.max_delta_step, self.num_class, self.eval_metric)
+        ):
+            yield from facts_of(self.objective).problems(self)
         if (self.rate_drop or self.skip_drop) and self.booster != "dart":
             yield "rate_drop and skip_drop need booster=dart"
         if self.rounds * self.num_parallel_tree > MAX_TREES:
             yield f"rounds times num_parallel_tree can be at most {MAX_TREES:,}"
-        ranked = ("auc", "ks") if objective == "binary:logistic" else ("auc",) if self.multiclass else ()
-        fitting = (*METRICS[objective], *ranked)
-        for metric in self.eval_metric:
-            if metric not in fitting:
-                yield f"eval_metric={metric} does not go with {objective}; use {', '.join(fitting)}"
-        if self.early_stopping_rounds and self.eval_metric and self.eval_metric[-1] in ranked:
+        if self.early_stopping_rounds and self.eval_metric and self.eval_metric[-1] in self.final_metrics:
             yield (
                 f"stopping early by {self.eval_metric[-1]} needs each round's scores, which nobody may see; "
-                f"put {fitting[0]} last in eval_metric"
+                f"put {facts_of(self.objective).metric_names(self)[0]} last in eval_metric"
             )
 
     def check_pairs(self, monotone: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from veilboost.boosting.params import MAX_DEPTH, MAX_TREES, METRICS, Metric, Objective, Params
+from veilboost.boosting.params import MAX_DEPTH, MAX_TREES, ObjectiveName, Params, facts_of
 
 MAX_PARTIES = 8
 MAX_ROWS = 1 << 24
@@ -26,12 +26,16 @@ class Public(BaseModel):
 class ModelShape(Public):
     """What everyone knows about a model."""
 
-    objective: Objective
+    objective: ObjectiveName
     rounds: int = Field(ge=0, le=MAX_TREES)
     depth: int = Field(ge=1, le=MAX_DEPTH)
     outputs: int = Field(default=1, ge=1, le=MAX_OUTPUTS, description="Margins for each row.")
     vector_leaves: bool = Field(default=False, description="Whether one tree serves all outputs.")
     parallel_trees: int = Field(default=1, ge=1, le=MAX_TREES)
+
+    @property
+    def multiclass(self) -> bool:
+        return facts_of(self.objective).task == "multiclass"
 
     @property
     def leaf_size(self) -> int:
@@ -157,7 +161,8 @@ class TrainingPlan(Plan, Needs):
         )
 
     @property
-    def metrics(self) -> tuple[Metric, ...]:
+    def metrics(self) -> tuple[str, ...]:
         """What each round reports. Nothing, unless the job names metrics or has rows to judge by."""
         judged = self.evaluation_rows or self.held_out_rows
-        return self.params.round_metrics or (METRICS[self.params.objective][:1] if judged else ())
+        default = facts_of(self.params.objective).metric_names(self.params)[:1]
+        return self.params.round_metrics or (default if judged else ())

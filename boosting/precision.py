@@ -15,13 +15,23 @@
 import math
 from dataclasses import dataclass
 
+from veilboost.boosting.params import facts_of
 from veilboost.boosting.plans import TrainingPlan
+from veilboost.mpc.rings import NARROW
+from veilboost.mpc.shared import Shared
 from veilboost.mpc.subset_sums import noise_deviation
 
 MARGIN_POINT = 32
 WEIGHT_POINT = 40
 MAX_LEAF = 2.0**16
 _DEVIATIONS = 8
+
+
+def times(margin: Shared, factor: float) -> Shared:
+    """For a public factor of size at most 2, at the margins' point."""
+    if factor == int(factor):
+        return margin * int(factor)
+    return margin.widened().scaled(factor, 50).rounded(MARGIN_POINT, NARROW)
 
 
 @dataclass(frozen=True)
@@ -38,8 +48,8 @@ class Precision:
     @staticmethod
     def of(plan: TrainingPlan) -> "Precision":
         params = plan.params
-        # Squared error needs no room for gamma: its gains are bounded, so a larger one is capped.
-        gamma = 0 if params.objective == "reg:squarederror" else params.gamma
+        # Bounded gains need no room for gamma, since a larger one is capped.
+        gamma = 0 if facts_of(params.objective).bounded_gain else params.gamma
         exponent = math.ceil(math.log2(max(512, 2 * plan.rows, 4 * params.reg_lambda, 2 * gamma)))
         point = 62 - exponent
         # A right child is its parent less its sibling, so noise adds up over the levels.

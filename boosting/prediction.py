@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from veilboost.boosting.data import Column, Floats
 from veilboost.boosting.features import feature_values
 from veilboost.boosting.model import ModelPart, Trees
-from veilboost.boosting.objectives import OBJECTIVES
+from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.plans import ModelShape, ScoringPlan
 from veilboost.boosting.precision import MARGIN_POINT
 from veilboost.mpc.bits import Bits
@@ -93,14 +93,14 @@ def predict(
     part, shape = part.in_use, plan.shape
     values = feature_values(part.features, columns, plan.rows)
     sums = tree_sums(session, part, range(shape.trees), values, slice(0, plan.rows))
-    if shape.objective.startswith("multi:"):
+    if shape.multiclass:
         # A shift of all a row's margins leaves its scores as they are, so it must not be opened.
         sums -= sums[:1]
     opened = sums.reveal("scores", plan.label_party)
     if part.link is None:
         return None
     return Scores(
-        part.score_names, OBJECTIVES[shape.objective].scores(part.link.margins(opened, base_margin))
+        part.score_names, objective_class(shape.objective).scores(part.link.margins(opened, base_margin))
     )
 
 

@@ -15,7 +15,7 @@ from veilboost.boosting.features import feature_values, merge_features
 from veilboost.boosting.labels import UNUSABLE_LABELS
 from veilboost.boosting.margins import Margins
 from veilboost.boosting.model import ModelPart, Trees
-from veilboost.boosting.objectives import OBJECTIVES
+from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.params import Params
 from veilboost.boosting.plans import MAX_GROUPS, MAX_OUTPUTS, Declaration, TrainingPlan
 from veilboost.boosting.rounds import RoundGrower
@@ -81,7 +81,7 @@ class Trainer:
         evaluations: Sequence[Evaluation] = (),
     ) -> None:
         self._session, self._plan = session, plan
-        objective = OBJECTIVES[plan.params.objective](plan)
+        objective = objective_class(plan.params.objective)(plan)
         if start and plan.rounds_done:
             assert start.shape.with_rounds(0) == plan.shape
             self._model, binned = _carry_over(start.first_rounds(plan.rounds_done), binned, plan.rows)

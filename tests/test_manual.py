@@ -1,16 +1,19 @@
 """What the README and the manual tell readers to type."""
 
 import re
+import sys
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from sklearn.metrics import mean_tweedie_deviance, root_mean_squared_error
 
 from tests.boosting.oracle import make_data, train_shared
 from tests.snippets import ROOT, blocks, run
 from veilboost.boosting.memory import score_in_memory
-from veilboost.boosting.objectives import OBJECTIVES
+from veilboost.boosting.params import OBJECTIVES
 
 
 def follow(page, folder):
@@ -53,20 +56,33 @@ def test_the_example_runs(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.json", "report.html"]
 
 
-def test_the_contributors_objective_equals_xgboost_with_the_same_gradients(monkeypatch):
+def test_the_contributors_objective_scores_and_is_measured_rightly(monkeypatch):
     ((_, text),) = blocks("docs/contributing.md")
-    exec(text, defined := {})
-    monkeypatch.setitem(OBJECTIVES, "reg:logistic", defined["Exponential"])
-    data = make_data({"objective": "binary:logistic"})
-    params = {"objective": "reg:logistic", "rounds": 3, "max_depth": 3, "base_score": 0.5}
-    scores = score_in_memory(train_shared(data, params), data.tables(2, params))
+    name, path = re.search(r'`"(reg:.*)": "(.*)"`', (ROOT / "docs/contributing.md").read_text()).groups()
+    assert name not in OBJECTIVES
+    module = ModuleType(path.partition(":")[0])
+    exec(text, vars(module))
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    monkeypatch.setitem(OBJECTIVES, name, path)
+
+    data = make_data({"objective": "reg:gamma"})
+    params = {"objective": name, "rounds": 3, "max_depth": 3, "base_score": 1}
+    parts = train_shared(data, params | {"eval_metric": "rmse, inverse-gaussian-deviance"})
 
     def gradients(margin, matrix):
-        a, b = matrix.get_label() * np.exp(-margin), (1 - matrix.get_label()) * np.exp(margin)
-        return b - a, a + b
+        a, b = matrix.get_label() * np.exp(-2 * margin), np.exp(-margin)
+        return b - a, b
 
     booster = xgboost.train({"max_depth": 3, "base_score": 0}, data.matrix(), 3, obj=gradients)
-    assert scores.values[0] == pytest.approx((1 + np.tanh(booster.predict(data.matrix()))) / 2, abs=1e-4)
+    expected = np.exp(booster.predict(data.matrix()))
+    assert score_in_memory(parts, data.tables(2)).values[0] == pytest.approx(expected, rel=1e-4)
+    assert list(parts[0].history[-1].values()) == pytest.approx(
+        [
+            root_mean_squared_error(data.labels, expected),
+            mean_tweedie_deviance(data.labels, expected, power=3),
+        ],
+        rel=1e-4,
+    )
 
 
 @pytest.mark.parametrize(

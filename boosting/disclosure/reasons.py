@@ -15,7 +15,7 @@ from veilboost.boosting.data import Column, Floats
 from veilboost.boosting.disclosure import nodes
 from veilboost.boosting.features import feature_values
 from veilboost.boosting.model import ModelPart, Trees
-from veilboost.boosting.objectives import OBJECTIVES
+from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.plans import ModelShape, ScoringPlan
 from veilboost.boosting.precision import MARGIN_POINT, WEIGHT_POINT
 from veilboost.boosting.prediction import Scores, batches, leaf_members, sum_leaves
@@ -50,7 +50,7 @@ class Reasons:
         partners = sums[1:] * np.array(link.scale)[:, None]
         # The label party's own reason is what remains, which saves a table.
         reasons = np.insert(partners, plan.label_party, margin - bias - partners.sum(0), axis=0)
-        scores = OBJECTIVES[plan.shape.objective].scores(margin)
+        scores = objective_class(plan.shape.objective).scores(margin)
         kinds = ("score", "margin", "bias", *(f"reason_{party}" for party in self._parties))
         return Scores(
             tuple(kind + name.removeprefix("score") for kind in kinds for name in part.score_names),

@@ -16,13 +16,11 @@ from veilboost.boosting.data import Floats
 from veilboost.boosting.disclosure.categories import CategoryCodes, encoder_json
 from veilboost.boosting.features import Feature
 from veilboost.boosting.model import LabelLink
-from veilboost.boosting.objectives import OBJECTIVES
+from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.params import Params
 from veilboost.boosting.plans import ModelShape
 
 _NO_PARENT = 2**31 - 1
-# XGBoost stores the first margin as a probability in float32, which is too coarse near 1.
-_LARGEST_LOGIT = 2.0
 
 
 class PlainSplit(NamedTuple):
@@ -49,8 +47,9 @@ def to_json(model: PlainModel, params: Params) -> bytes:
     shape, link = model.shape, model.link
     codes = [CategoryCodes(feature) for feature in model.features]
     offset = np.array(link.offset)
-    capped = shape.objective.endswith(":logistic") and not link.base_margin
-    base = np.minimum(offset, _LARGEST_LOGIT) if capped else offset
+    objective = objective_class(shape.objective)
+    base = offset if link.base_margin else np.minimum(offset, objective.largest_exported_margin)
+    name, section, settings = objective.exported(params, shape.outputs)
 
     trees: list[dict[str, Any]] = []
     outputs = []
@@ -61,7 +60,7 @@ def to_json(model: PlainModel, params: Params) -> bytes:
         trees.append({"id": len(trees)} | _tree(model, codes, tree, place, rest_of_offset))
         outputs.append(output)
 
-    base_score = base if params.multiclass else OBJECTIVES[shape.objective].scores(base)
+    base_score = base if params.multiclass else objective.scores(base)
     learner = {
         "attributes": {"classes": json.dumps(link.classes)} if link.classes else {},
         "feature_names": [feature.name for feature in model.features],
@@ -83,7 +82,7 @@ def to_json(model: PlainModel, params: Params) -> bytes:
             num_feature=len(model.features),
             num_target=1 if params.multiclass else shape.outputs,
         ),
-        "objective": _objective(params, shape.outputs),
+        "objective": {"name": name, section: _texts(**settings)},
     }
     return json.dumps({"learner": learner, "version": [3, 2, 0]}, separators=(",", ":")).encode()
 
@@ -142,19 +141,6 @@ def _on_numbers(split: PlainSplit, feature: Feature) -> tuple[PlainSplit, bool]:
     mirrored = right == {"false"}
     threshold = (1.5, 0.5, -0.5)[len(right)]
     return PlainSplit(split.feature, threshold, split.missing_left != mirrored, ()), mirrored
-
-
-def _objective(params: Params, outputs: int) -> dict[str, object]:
-    """Both softmax objectives score with probabilities here, which XGBoost does only for multi:softprob."""
-    if params.multiclass:
-        return {"name": "multi:softprob", "softmax_multiclass_param": _texts(num_class=outputs)}
-    settings = {
-        "count:poisson": {"poisson_regression_param": _texts(max_delta_step=params.max_step)},
-        "reg:tweedie": {
-            "tweedie_regression_param": _texts(tweedie_variance_power=params.tweedie_variance_power)
-        },
-    }.get(params.objective, {"reg_loss_param": _texts(scale_pos_weight=1)})
-    return {"name": params.objective, **settings}
 
 
 def _texts(**settings: object) -> dict[str, str]:

@@ -1,17 +1,11 @@
-"""The objectives, by XGBoost's names."""
+"""The objectives. One class holds every fact about each, and `params.OBJECTIVES` names the classes."""
+
+from pkgutil import resolve_name
 
 from veilboost.boosting.objectives.base import Objective
-from veilboost.boosting.objectives.classes import Logistic, Softmax
-from veilboost.boosting.objectives.log_link import Gamma, Poisson, Tweedie
-from veilboost.boosting.objectives.squared import SquaredError
+from veilboost.boosting.params import OBJECTIVES
 
-OBJECTIVES: dict[str, type[Objective]] = {
-    "reg:squarederror": SquaredError,
-    "binary:logistic": Logistic,
-    "reg:logistic": Logistic,
-    "multi:softprob": Softmax,
-    "multi:softmax": Softmax,
-    "count:poisson": Poisson,
-    "reg:gamma": Gamma,
-    "reg:tweedie": Tweedie,
-}
+
+def objective_class(name: str) -> type[Objective]:
+    found: type[Objective] = resolve_name(OBJECTIVES[name])
+    return found

@@ -1,16 +1,20 @@
-"""What an objective does: it encodes the label party's inputs, and turns margins into gradients on shares.
+"""What an objective is: its labels, link, metrics, bounds, cost and export, and its gradients on shares.
 
 The label party privately rescales labels and weights so that sums fit the job's precision. `Encoding` records
 by how much, so that the penalties can be rescaled to match and the trees come out the same.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from veilboost.boosting.data import Floats, Targets
+from veilboost.boosting.metrics import Metric
+from veilboost.boosting.params import MAX_PENALTY, Params
 from veilboost.boosting.plans import TrainingPlan
 from veilboost.boosting.precision import MARGIN_POINT, Precision
 from veilboost.mpc.rings import NARROW, WIDE, Ring
@@ -34,15 +38,33 @@ class Gradients:
 
 
 class Objective(ABC):
+    """The class states the facts, and an instance computes for one job."""
+
+    # How labels are read, and what a validation measures.
+    task: ClassVar[Literal["regression", "binary", "multiclass"]] = "regression"
+    # For regression, the labels that `accepts` allows, in words. None allows any.
+    label_range: ClassVar[str | None] = None
+    # The metrics that need the order of the scores.
+    ranking_metrics: ClassVar[tuple[str, ...]] = ()
+    default_max_step: ClassVar[float] = 0.0
     # Whether shared margins start at the true first margin. If not they start at 0, and constants hold it.
     shares_first_margin: ClassVar[bool] = False
     # Whether a gamma above 3/4 of the precision's bound stops every split.
     bounded_gain: ClassVar[bool] = False
+    # The traffic of `gradients` for each row and output, with two parties.
+    gradient_bytes: ClassVar[int]
+    # The largest first margin that XGBoost's `base_score`, a float32 score, holds well.
+    largest_exported_margin: ClassVar[float] = np.inf
 
     def __init__(self, plan: TrainingPlan) -> None:
         self.plan = plan
         self.precision = Precision.of(plan)
         self.weighted = plan.weighted
+
+    def __init_subclass__(cls) -> None:
+        link = {"margin_of", "shared_scores", "score_line", "exported"}
+        if "scores" in vars(cls) and (missing := link - vars(cls).keys()):
+            raise TypeError(f"{cls.__name__} changes the link, so it must also define {sorted(missing)}")
 
     @staticmethod
     @abstractmethod
@@ -52,6 +74,46 @@ class Objective(ABC):
     @staticmethod
     @abstractmethod
     def margin_of(score: Floats) -> Floats: ...
+
+    @staticmethod
+    @abstractmethod
+    def shared_scores(margin: Shared) -> Shared:
+        """The link on shared margins: mod 2^128, at the margins' point, and below 2^29."""
+
+    @staticmethod
+    @abstractmethod
+    def score_line(offset: Floats, scale: Floats) -> tuple[Floats | float, Floats | float]:
+        """The slope and intercept from shared scores to true ones, if true margins are offset + scale·m."""
+
+    @classmethod
+    @abstractmethod
+    def exported(cls, params: Params, outputs: int) -> tuple[str, str, dict[str, float]]:
+        """An objective of XGBoost with the same link: its name, its section of settings, and those."""
+
+    @classmethod
+    @abstractmethod
+    def metrics(cls, params: Params) -> dict[str, Metric]:
+        """By their names in `eval_metric`. The first is the default."""
+
+    @classmethod
+    def metric_names(cls, params: Params) -> tuple[str, ...]:
+        return (*cls.metrics(params), *cls.ranking_metrics)
+
+    @staticmethod
+    def accepts(labels: NDArray[np.floating]) -> NDArray[np.bool_]:
+        return np.ones(labels.shape, np.bool_)
+
+    @classmethod
+    def problems(cls, params: Params) -> Iterator[str]:
+        """Why the parameters do not suit this objective."""
+        name, fitting = params.objective, cls.metric_names(params)
+        if not cls.bounded_gain and params.gamma > MAX_PENALTY:
+            yield f"gamma can be at most {MAX_PENALTY:.0e} for {name}"
+        if params.num_class and cls.task != "multiclass":
+            yield f"num_class does not go with {name}; set objective=multi:softprob"
+        for metric in params.eval_metric:
+            if metric not in fitting:
+                yield f"eval_metric={metric[:50]} does not go with {name}; use {', '.join(fitting)}"
 
     def labels(self, targets: Targets) -> Floats:
         """(outputs, rows)"""

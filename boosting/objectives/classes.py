@@ -1,10 +1,17 @@
 """Logistic and softmax losses. abs(g) and h are at most a row's weight, so their sums need no check."""
 
+from collections.abc import Iterator
+
 import numpy as np
+from numpy.typing import NDArray
 
 from veilboost.boosting.data import Floats, Targets
+from veilboost.boosting.metrics import Error, LogLoss, Metric, MultiError, MultiLogLoss, RootMeanSquare
 from veilboost.boosting.objectives.base import Encoding, Gradients, Objective
+from veilboost.boosting.params import Params
+from veilboost.boosting.precision import MARGIN_POINT
 from veilboost.mpc.exponential import softmax
+from veilboost.mpc.rings import WIDE
 from veilboost.mpc.shared import Shared
 from veilboost.mpc.sigmoid import sigmoid
 
@@ -12,7 +19,10 @@ _LEAST_PROBABILITY = 1e-6
 
 
 class Logistic(Objective):
+    label_range = "from 0 to 1"
     shares_first_margin = True
+    gradient_bytes = 700
+    largest_exported_margin = 2.0
 
     @staticmethod
     def scores(margin: Floats) -> Floats:
@@ -22,6 +32,33 @@ class Logistic(Objective):
     def margin_of(score: Floats) -> Floats:
         inside = np.clip(score, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
         return np.log(inside / (1 - inside))
+
+    @staticmethod
+    def shared_scores(margin: Shared) -> Shared:
+        return sigmoid(margin)[0].rounded(MARGIN_POINT, WIDE)
+
+    @staticmethod
+    def score_line(offset: Floats, scale: Floats) -> tuple[float, float]:
+        return 1, 0
+
+    @classmethod
+    def exported(cls, params: Params, outputs: int) -> tuple[str, str, dict[str, float]]:
+        name = "binary:logistic" if cls.task == "binary" else "reg:logistic"
+        return name, "reg_loss_param", {"scale_pos_weight": 1}
+
+    @classmethod
+    def metrics(cls, params: Params) -> dict[str, Metric]:
+        return {"rmse": RootMeanSquare(cls), "logloss": LogLoss(), "error": Error()}
+
+    @staticmethod
+    def accepts(labels: NDArray[np.floating]) -> NDArray[np.bool_]:
+        return (labels >= 0) & (labels <= 1)
+
+    @classmethod
+    def problems(cls, params: Params) -> Iterator[str]:
+        yield from super().problems(params)
+        if params.base_score is not None and not 0 < params.base_score < 1:
+            yield f"base_score is a probability for {params.objective}; give a value between 0 and 1"
 
     def base_margin(self, targets: Targets) -> Floats:
         if targets.scale_pos_weight == 1:
@@ -37,8 +74,20 @@ class Logistic(Objective):
         return Gradients(self._weigh(Shared.stack([p - constants[0], slope]), constants))
 
 
+class BinaryLogistic(Logistic):
+    task = "binary"
+    ranking_metrics = ("auc", "ks")
+
+    @classmethod
+    def metrics(cls, params: Params) -> dict[str, Metric]:
+        return {"logloss": LogLoss(), "error": Error(), "rmse": RootMeanSquare(cls)}
+
+
 class Softmax(Objective):
+    task = "multiclass"
+    ranking_metrics = ("auc",)
     shares_first_margin = True
+    gradient_bytes = 900
 
     @staticmethod
     def scores(margin: Floats) -> Floats:
@@ -47,6 +96,23 @@ class Softmax(Objective):
     @staticmethod
     def margin_of(score: Floats) -> Floats:
         return score
+
+    @staticmethod
+    def shared_scores(margin: Shared) -> Shared:
+        return softmax(margin).rounded(MARGIN_POINT, WIDE)
+
+    @staticmethod
+    def score_line(offset: Floats, scale: Floats) -> tuple[float, float]:
+        return 1, 0
+
+    @classmethod
+    def exported(cls, params: Params, outputs: int) -> tuple[str, str, dict[str, float]]:
+        """Both names score with probabilities here, which XGBoost does only for this one."""
+        return "multi:softprob", "softmax_multiclass_param", {"num_class": outputs}
+
+    @classmethod
+    def metrics(cls, params: Params) -> dict[str, Metric]:
+        return {"mlogloss": MultiLogLoss(), "merror": MultiError()}
 
     def labels(self, targets: Targets) -> Floats:
         return targets.one_hot

@@ -6,12 +6,16 @@ the first margin folded in, so a term is one exponential and no product.
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from veilboost.boosting.data import Floats
+from veilboost.boosting.metrics import LogLinkLoss, Metric, RootMeanSquare
 from veilboost.boosting.objectives.base import Encoding, Gradients, Objective
-from veilboost.boosting.precision import MARGIN_POINT
+from veilboost.boosting.params import Params
+from veilboost.boosting.precision import MARGIN_POINT, times
 from veilboost.mpc.exponential import exponential
 from veilboost.mpc.rings import NARROW, Ring
 from veilboost.mpc.shared import Shared
@@ -19,16 +23,12 @@ from veilboost.mpc.shared import Shared
 _HEADROOM = 64
 _LOG_OF_ZERO = -(2.0**29)
 _LEAST_MEAN = 1e-30
-
-
-def times(margin: Shared, factor: float) -> Shared:
-    """For a public factor of size at most 2, at the margins' point."""
-    if factor == int(factor):
-        return margin * int(factor)
-    return margin.widened().scaled(factor, 50).rounded(MARGIN_POINT, NARROW)
+_LARGEST_POISSON_STEP = 10
 
 
 class LogLink(Objective):
+    label_range = "of 0 or more"
+
     @staticmethod
     def scores(margin: Floats) -> Floats:
         return np.exp(margin)
@@ -36,6 +36,28 @@ class LogLink(Objective):
     @staticmethod
     def margin_of(score: Floats) -> Floats:
         return np.log(np.maximum(score, _LEAST_MEAN))
+
+    @staticmethod
+    def shared_scores(margin: Shared) -> Shared:
+        return exponential(margin, highest=20).rounded(MARGIN_POINT)
+
+    @staticmethod
+    def score_line(offset: Floats, scale: Floats) -> tuple[Floats, float]:
+        return np.exp(offset), 0
+
+    @classmethod
+    def exported(cls, params: Params, outputs: int) -> tuple[str, str, dict[str, float]]:
+        return "reg:gamma", "reg_loss_param", {"scale_pos_weight": 1}
+
+    @staticmethod
+    def accepts(labels: NDArray[np.floating]) -> NDArray[np.bool_]:
+        return labels >= 0
+
+    @classmethod
+    def problems(cls, params: Params) -> Iterator[str]:
+        yield from super().problems(params)
+        if params.base_score is not None and params.base_score <= 0:
+            yield f"base_score is a mean for {params.objective}; give a value above 0"
 
     @property
     @abstractmethod
@@ -83,7 +105,27 @@ class LogLink(Objective):
 class Poisson(LogLink):
     """g = e^m - y and h = e^(m + max_delta_step)."""
 
+    default_max_step = 0.7
+    gradient_bytes = 450
     _powers = (1.0,)
+
+    @classmethod
+    def metrics(cls, params: Params) -> dict[str, Metric]:
+        return {
+            "poisson-nloglik": LogLinkLoss(1),
+            "poisson-deviance": LogLinkLoss(1, deviance=True),
+            "rmse": RootMeanSquare(cls),
+        }
+
+    @classmethod
+    def problems(cls, params: Params) -> Iterator[str]:
+        yield from super().problems(params)
+        if params.max_step > _LARGEST_POISSON_STEP:
+            yield f"max_delta_step can be at most {_LARGEST_POISSON_STEP} for {params.objective}"
+
+    @classmethod
+    def exported(cls, params: Params, outputs: int) -> tuple[str, str, dict[str, float]]:
+        return "count:poisson", "poisson_regression_param", {"max_delta_step": params.max_step}
 
     def _factors(self, labels: Floats) -> tuple[list[Floats | float], Floats | float]:
         return [math.exp(self.plan.params.max_step)], -labels
@@ -95,7 +137,21 @@ class Poisson(LogLink):
 class Gamma(LogLink):
     """g = 1 - y·e^-m and h = y·e^-m."""
 
+    label_range = "above 0"
+    gradient_bytes = 400
     _powers = (-1.0,)
+
+    @staticmethod
+    def accepts(labels: NDArray[np.floating]) -> NDArray[np.bool_]:
+        return labels > 0
+
+    @classmethod
+    def metrics(cls, params: Params) -> dict[str, Metric]:
+        return {
+            "gamma-deviance": LogLinkLoss(2, deviance=True),
+            "gamma-nloglik": LogLinkLoss(2),
+            "rmse": RootMeanSquare(cls),
+        }
 
     def _factors(self, labels: Floats) -> tuple[list[Floats | float], Floats | float]:
         return [labels], 1.0
@@ -106,6 +162,21 @@ class Gamma(LogLink):
 
 class Tweedie(LogLink):
     """With a = y·e^((1 - ρ)m) and b = e^((2 - ρ)m): g = b - a and h = (ρ - 1)a + (2 - ρ)b."""
+
+    gradient_bytes = 950
+
+    @classmethod
+    def metrics(cls, params: Params) -> dict[str, Metric]:
+        return {
+            "tweedie-nloglik": LogLinkLoss(params.tweedie_variance_power),
+            "tweedie-deviance": LogLinkLoss(params.tweedie_variance_power, deviance=True),
+            "rmse": RootMeanSquare(cls),
+        }
+
+    @classmethod
+    def exported(cls, params: Params, outputs: int) -> tuple[str, str, dict[str, float]]:
+        settings = {"tweedie_variance_power": params.tweedie_variance_power}
+        return "reg:tweedie", "tweedie_regression_param", settings
 
     @property
     def _powers(self) -> tuple[float, ...]:

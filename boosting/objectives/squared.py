@@ -9,7 +9,9 @@ import numpy as np
 
 from veilboost.boosting.data import Floats
 from veilboost.boosting.errors import DataError
+from veilboost.boosting.metrics import Metric, RootMeanSquare
 from veilboost.boosting.objectives.base import Encoding, Gradients, Objective
+from veilboost.boosting.params import Params
 from veilboost.boosting.plans import TrainingPlan
 from veilboost.boosting.precision import MAX_LEAF
 from veilboost.mpc.rings import NARROW, WIDE
@@ -31,6 +33,7 @@ def _spread(residuals: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 class SquaredError(Objective):
     bounded_gain = True
+    gradient_bytes = 0
 
     def __init__(self, plan: TrainingPlan) -> None:
         super().__init__(plan)
@@ -48,6 +51,22 @@ class SquaredError(Objective):
     @staticmethod
     def margin_of(score: Floats) -> Floats:
         return score
+
+    @staticmethod
+    def shared_scores(margin: Shared) -> Shared:
+        return margin.widened()
+
+    @staticmethod
+    def score_line(offset: Floats, scale: Floats) -> tuple[Floats, Floats]:
+        return scale, offset
+
+    @classmethod
+    def exported(cls, params: Params, outputs: int) -> tuple[str, str, dict[str, float]]:
+        return "reg:squarederror", "reg_loss_param", {"scale_pos_weight": 1}
+
+    @classmethod
+    def metrics(cls, params: Params) -> dict[str, Metric]:
+        return {"rmse": RootMeanSquare(cls)}
 
     def leaf_scale(self, labels: Floats, weights: Floats, margin: Floats) -> Floats:
         largest, spread = _spread(labels - margin, weights)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from veilboost.boosting.binning import Binned, bin_columns
 from veilboost.boosting.data import Column, Floats, Targets
-from veilboost.boosting.objectives import OBJECTIVES
+from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.params import Params
 from veilboost.boosting.precision import MAX_LEAF
 from veilboost.boosting.sampling import RowSampler, narrow_down
@@ -42,7 +42,7 @@ def boost(
         binned = bin_columns(binned.columns, params.model_copy(update={"max_cat_to_onehot": None}))
     sampler = RowSampler(targets, params.seed, params.subsample) if params.subsample < 1 else None
     margins, weights, trees = first.copy(), targets.training_weights, count()
-    scores = OBJECTIVES[params.objective].scores
+    scores = objective_class(params.objective).scores
     while True:
         pairs = np.stack(np.broadcast_arrays(*_gradients(params, labels, scores(margins))), axis=2)
         pairs *= weights[:, None]

@@ -11,7 +11,7 @@ from veilboost.boosting.binning import Binned
 from veilboost.boosting.data import Floats, Targets
 from veilboost.boosting.errors import DataError
 from veilboost.boosting.model import ModelPart
-from veilboost.boosting.params import METRICS
+from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.prediction import Scores
 from veilboost.party.tables import Table
 from veilboost.party.tables.scores import ScoreSheet
@@ -60,7 +60,7 @@ class Study:
             Sample(labels[:, rows], targets.sample_weights[rows], params)
             for rows in (self._trained, self._held)
         )
-        metric = (params.round_metrics or METRICS[params.objective][:1])[-1]
+        metric = (params.round_metrics or objective_class(params.objective).metric_names(params)[:1])[-1]
         joint = scores.values[:, self._held]
         alone, *own_losses = self._train_alone(binned, part, labels, metric, trained, held, check)
         losses = ([values[f"{rows}-{metric}"] for values in part.history] for rows in ("train", "holdout"))

@@ -7,7 +7,8 @@ from sklearn.metrics import mean_tweedie_deviance
 from tests.boosting.options import DETERMINISTIC, build
 from tests.boosting.oracle import TOLERANCE, score, train_shared, train_xgboost
 from veilboost.boosting.errors import DataError
-from veilboost.boosting.params import METRICS, Params
+from veilboost.boosting.objectives import objective_class
+from veilboost.boosting.params import Params
 from veilboost.boosting.training import declare
 
 # The logarithm on shares is within 1e-6, and xgboost sums float32 numbers.
@@ -31,7 +32,7 @@ def evaluated(train, test, params):
 def test_every_metric_of_every_round(name):
     data, params = build(CASES[name] | {"weights": True, "rounds": 2}, rows=1000)
     train, test = data[:700], data[700:]
-    names = METRICS[params.get("objective", "reg:squarederror")]
+    names = list(objective_class(params.get("objective", "reg:squarederror")).metrics(Params()))
     parts = evaluated(train, test, params | {"eval_metric": names})
     assert parts[0].history == parts[1].history
     theirs = {}

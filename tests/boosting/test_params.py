@@ -19,6 +19,10 @@ def test_aliases_and_text_values():
         ({"max_depth": 11}, "max_depth"),
         ({"gamma": "nan"}, "gamma"),
         ({"objective": "binary:logistic", "base_score": 1}, "between 0 and 1"),
+        ({"objective": "reg:linear"}, "unknown objective 'reg:linear'; use one of reg:squarederror"),
+        ({"eval_metric": "mape"}, "eval_metric=mape does not go with reg:squarederror; use rmse"),
+        ({"eval_metric": ["rmse"] * 50_000}, "at most 8 names"),
+        ({"eval_metric": "rmse," * 50_000}, "at most 8 names"),
         ({"scale_pos_weight": 2}, "label party's config"),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 from tests.boosting.options import DETERMINISTIC, OWN, RANDOM, build
 from tests.boosting.oracle import assert_close, public, train_xgboost
 from veilboost.boosting.binning import bin_columns
-from veilboost.boosting.objectives import OBJECTIVES
+from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.plans import TrainingPlan
 from veilboost.boosting.scaling import make_link
 from veilboost.boosting.training import declare
@@ -31,7 +31,7 @@ def train_alone(data, given):
     plan = TrainingPlan.of(
         [declare(binned, targets, params)] * 2, rows=len(data.table), label_party=0, params=params
     )
-    objective = OBJECTIVES[params.objective](plan)
+    objective = objective_class(params.objective)(plan)
     labels = objective.labels(targets)
     first = make_link(objective, targets).margins(np.zeros(labels.shape), targets.base_margin)
     *_, scores = islice(boost(binned, targets, labels, first, params), params.rounds)

@@ -9,7 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 from tests.browser import open_page
 from tests.servers import PARAMS, People
-from veilboost.boosting.params import METRICS
+from veilboost.boosting.objectives import objective_class
+from veilboost.boosting.params import OBJECTIVES, Params
 from veilboost.party.validation.result import Validation
 from veilboost.services.errors import ServiceError
 
@@ -151,7 +152,7 @@ def test_a_partners_policy_refuses_before_the_first_tree(cluster, policy):
     ("objective", "metric"),
     [
         (name, metric)
-        for name, metrics in METRICS.items()
+        for name, metrics in ((name, list(objective_class(name).metrics(Params()))) for name in OBJECTIVES)
         for metric in metrics[:2]
         if name != "multi:softmax"
     ],
