@@ -9,9 +9,17 @@ from subprocess import run
 PROTOS = Path(__file__).resolve().parent
 STUBS = PROTOS.parent / "services" / "stubs"
 
+# Stubs refuse a grpcio or protobuf older than their compiler, so this matches the minimums in pyproject.toml.
+# It asks for an older protobuf than the tests use, and so has a folder of its own.
+COMPILER_VERSION = "1.66.2"
+COMPILER = PROTOS.parent / "build" / f"grpcio-tools-{COMPILER_VERSION}"
+
 
 def generate() -> dict[str, str]:
     """The text of each stub, by file name."""
+    if not COMPILER.exists():
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(COMPILER)]
+        run([*install, f"grpcio-tools=={COMPILER_VERSION}"], check=True)
     sources = sorted(str(path) for path in PROTOS.rglob("*.proto"))
     plugins = Path(sys.executable).parent
     with tempfile.TemporaryDirectory() as out:
@@ -21,7 +29,8 @@ def generate() -> dict[str, str]:
                 f"--plugin=protoc-gen-{kind}={plugins}/protoc-gen-{kind}",
                 f"--{kind}_out=quiet:{out}",
             ]
-        run([sys.executable, "-m", "grpc_tools.protoc", f"-I{PROTOS}", *options, *sources], check=True)
+        command = [sys.executable, "-m", "grpc_tools.protoc", f"-I{PROTOS}", *options, *sources]
+        run(command, cwd=COMPILER, check=True)
         return {
             path.name: _relocate(path.read_text())
             for path in Path(out).rglob("*_pb2*")

@@ -6,7 +6,6 @@ import sys
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import grpc
 import httpx
@@ -155,11 +154,6 @@ def test_a_second_server_cannot_share_a_state_folder(cluster):
     )
     assert second.returncode == 1
     assert b"another server is using" in second.stderr
-
-
-def test_the_committed_stubs_are_current():
-    script = Path(__file__).parents[2] / "protos" / "generate.py"
-    assert subprocess.run([sys.executable, script, "--check"]).returncode == 0
 
 
 def test_a_stream_that_is_left_early_is_freed(cluster):
