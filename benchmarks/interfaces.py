@@ -13,13 +13,14 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
 import httpx
 
 import veilboost
-from benchmarks.workloads import generate
+from benchmarks.workloads import WORKLOADS, generate
 from veilboost.boosting.params import Params
 from veilboost.coordinator.config import CoordinatorConfig
 from veilboost.services import api
@@ -50,7 +51,7 @@ class Interfaces:
     def __init__(self, stack: ExitStack, rows: int, params: dict[str, object]) -> None:
         self.stack, self.params = stack, params
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        self.rows = generate(rows, COLUMNS)[0]
+        self.rows = generate(replace(WORKLOADS["medium"], rows=rows, columns=COLUMNS))[0]
         self.files = dict(zip(("bank", "telco"), self.rows.write(self.folder, "table", 2), strict=True))
         self.federation = stack.enter_context(veilboost.LocalFederation(self.folder / "served", rest=True))
         self.model = self.federation.train(self.files, params, label="y", name=NAME, progress=False)

@@ -54,7 +54,7 @@ def label_columns(features: np.ndarray, labels: np.ndarray) -> dict[str, np.ndar
 
 def main(name: str = "medium") -> None:
     workload = WORKLOADS[name]
-    rows, _ = generate(workload.rows, workload.columns)
+    rows, _ = generate(workload)
     labels = label_columns(rows.features, rows.labels)
     warm_up()
     with servers(2) as cluster:

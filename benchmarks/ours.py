@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -43,7 +44,7 @@ def succeeded(job: Job) -> Job:
 
 
 def train(workload: Workload, parties: int, trees: int, slow: bool = False) -> Measurement:
-    training, test = generate(workload.rows, workload.columns)
+    training, test = generate(workload)
     with servers(parties, slow) as cluster:
         job = succeeded(cluster.train(offer(cluster, "train", training), workload.params | {"rounds": trees}))
         peaks = [peak_memory(child.process.pid) for child in cluster.children.values()]
@@ -64,7 +65,7 @@ def train(workload: Workload, parties: int, trees: int, slow: bool = False) -> M
 
 def score(batch: Workload, trees: int = 100) -> dict[str, float]:
     """Batch scoring from the request to its end, with reading and alignment, and one ID through REST."""
-    rows, _ = generate(batch.rows, batch.columns)
+    rows, _ = generate(batch)
     with servers(2) as cluster:
         few = offer(cluster, "train", Rows(rows.features[:5000], rows.labels[:5000]))
         model = succeeded(cluster.train(few, batch.params | {"rounds": trees})).model
@@ -112,12 +113,12 @@ def from_the_prompt(batch: Workload) -> dict[str, float]:
     logistic = ["--label", "y", "-p", "objective=binary:logistic"]
     with TemporaryDirectory() as name:
         folder = Path(name)
-        few = generate(1000, batch.columns)[0].write(folder, "train", 2, "csv")
+        few = generate(replace(batch, rows=1000))[0].write(folder, "train", 2, "csv")
         training = [
             _local(folder / str(run), "train", few, *logistic, "--rounds", "10")[0] for run in range(3)
         ]
         _local(folder / "large", "train", few, *logistic, "--rounds", "100", "-p", f"max_depth={batch.depth}")
-        many = generate(batch.rows, batch.columns)[0].write(folder, "batch", 2)
+        many = generate(batch)[0].write(folder, "batch", 2)
         scoring = [_local(folder / "large", "predict", many, "--out", f"{name}/scores.csv") for _ in range(3)]
     return {
         "seconds for `local train`": statistics.median(training),

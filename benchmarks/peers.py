@@ -44,7 +44,7 @@ def install_secretflow(folder: Path) -> Path:
 
 def secretflow(python: Path, variant: str, workload: Workload, parties: int, trees: int) -> Measurement:
     """In a network namespace with only loopback, so that the byte counters are its own."""
-    training, test = generate(workload.rows, workload.columns)
+    training, test = generate(workload)
     with TemporaryDirectory() as name:
         folder = Path(name)
         for party, (rows, new_rows) in enumerate(
@@ -82,7 +82,7 @@ def secretflow(python: Path, variant: str, workload: Workload, parties: int, tre
 
 def pooled_xgboost(workload: Workload, trees: int) -> Measurement:
     """On the joined table, with no privacy."""
-    training, test = generate(workload.rows, workload.columns)
+    training, test = generate(workload)
     marks = [time.perf_counter()]
     matrix = xgboost.QuantileDMatrix(training.features, training.labels, max_bin=workload.bins)
     booster = xgboost.Booster(workload.params, [matrix])

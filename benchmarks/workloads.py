@@ -8,6 +8,8 @@ import duckdb
 import numpy as np
 from sklearn.datasets import make_classification
 
+from veilboost.boosting.data import Column, Targets
+
 TEST_ROWS = 20_000
 
 
@@ -17,6 +19,8 @@ class Workload:
     columns: int
     bins: int
     depth: int
+    missing: float = 0  # The share of cells.
+    monotone: bool = False  # Whether the first column must not lower the score.
 
     @property
     def params(self) -> dict[str, object]:
@@ -29,7 +33,8 @@ class Workload:
         }
 
     def __str__(self) -> str:
-        return f"{self.rows:,} x {self.columns}, {self.bins} bins, depth {self.depth}"
+        notes = [f"{self.missing:.0%} missing"] * bool(self.missing) + ["monotone"] * self.monotone
+        return ", ".join([f"{self.rows:,} x {self.columns}, {self.bins} bins, depth {self.depth}", *notes])
 
 
 WORKLOADS = {
@@ -38,6 +43,7 @@ WORKLOADS = {
     "wide": Workload(100_000, 200, 32, 6),
     "long": Workload(1_000_000, 20, 16, 4),
     "large": Workload(1_000_000, 50, 32, 5),
+    "bureau": Workload(50_000, 300, 32, 4, missing=0.2),
 }
 
 
@@ -49,6 +55,20 @@ class Rows:
 
     def shards(self, parties: int) -> list[np.ndarray]:
         return np.array_split(self.features, parties, axis=1)
+
+    def columns(self, parties: int, monotone: bool = False) -> list[list[Column]]:
+        """Each party's table, for a job in memory."""
+        return [
+            [
+                Column(f"x{number}", values.copy(), monotone=int(monotone and not party and not number))
+                for number, values in enumerate(shard.T)
+            ]
+            for party, shard in enumerate(self.shards(parties))
+        ]
+
+    @property
+    def targets(self) -> Targets:
+        return Targets(self.labels[None].astype(float))
 
     def write(self, folder: Path, name: str, parties: int, suffix: str = "parquet") -> list[Path]:
         """One file for each party. The first has the label `y`."""
@@ -65,10 +85,12 @@ class Rows:
 
 
 @lru_cache(maxsize=1)
-def generate(rows: int, columns: int) -> tuple[Rows, Rows]:
+def generate(workload: Workload) -> tuple[Rows, Rows]:
     """Training rows, and TEST_ROWS others."""
+    rows, columns = workload.rows, workload.columns
     features, labels = make_classification(
         rows + TEST_ROWS, columns, n_informative=columns // 2, random_state=0
     )
     features = features.astype(np.float32)
+    features[np.random.default_rng(0).random(features.shape, np.float32) < workload.missing] = np.nan
     return Rows(features[:rows], labels[:rows]), Rows(features[rows:], labels[rows:])

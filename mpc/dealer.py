@@ -10,7 +10,7 @@ from typing import Any, Concatenate
 
 from veilboost.mpc.links import Sender
 from veilboost.mpc.randomness import Generator, new_seed
-from veilboost.mpc.rings import Elements, Ring, Shape, as_words
+from veilboost.mpc.rings import Elements, Ring, Shape
 from veilboost.mpc.session import Arguments, Result, Session, Source
 from veilboost.mpc.streams import Writer
 
@@ -37,7 +37,7 @@ class _DealerSource(Source):
             if party != self._corrected:
                 correction = ring.subtract(correction, generator.uniform(ring, shape))
         writer = self._writers[self._corrected]
-        writer.write(as_words(correction))
+        writer.write(correction, ring)
         # Flushing as a turn ends means that the dealer never blocks on one party while another waits for it.
         if self._count_correction(correction.size * ring.words):
             writer.flush()
@@ -73,7 +73,7 @@ class DealerSession(Session):
 
     def repeat(self, key: Hashable, step: Callable[[], Result]) -> Result:
         # Among tasks that take turns, a replay would deal in another order than the parties draw in.
-        if self._recording is not None or self._scheduler.busy:
+        if self._recording is not None or self._tasks.busy:
             return step()
         if key in self._recorded:
             for deal in self._recorded[key][0]:
@@ -97,5 +97,5 @@ class DealerSession(Session):
     def _exchange(
         self, ring: Ring, own: Elements, senders: Sequence[int], recipients: Sequence[int]
     ) -> Elements:
-        self._scheduler.pause()
+        self._tasks.pause()
         return ring.zeros(own.shape)

@@ -25,6 +25,7 @@ MAX_DEGREE = 6
 class _Gate:
     """Subsets are numbered: the empty one, then each input, then the larger ones."""
 
+    signature: int  # Tells gates apart.
     inputs: int
     outputs: int
     recipes: NDArray[np.int64]  # For each larger subset, the two earlier ones whose product it is.
@@ -50,7 +51,11 @@ def _compile(inputs: int, polynomials: Polynomials) -> _Gate:
         for subset in combinations(term, size)
     ]
     return _Gate(
-        inputs, len(polynomials), np.array(recipes, np.int64).reshape(-1, 2), np.array(terms, np.int64)
+        hash(polynomials),
+        inputs,
+        len(polynomials),
+        np.array(recipes, np.int64).reshape(-1, 2),
+        np.array(terms, np.int64),
     )
 
 

@@ -1,7 +1,12 @@
-"""The three rings that shares live in: integers mod 2^64, integers mod 2^128, and packed bits."""
+"""The rings that shares live in: integers mod any power of two up to 2^128, and packed bits.
+
+An element is stored in one word or two. Arithmetic runs on all of that, so the bits above the ring's own
+hold anything, until `reduce` clears them. They never travel.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,11 +31,17 @@ class Ring:
     add: Operation
     subtract: Operation
     multiply: Operation
-    shift_right: Operation
+    _shift_right: Operation
 
     @property
     def words(self) -> int:
-        return self.bits // 64
+        """Of an element in memory."""
+        return (self.bits + 63) // 64
+
+    @property
+    def bytes(self) -> int:
+        """Of an element on a link."""
+        return (self.bits + 7) // 8
 
     def zeros(self, shape: Shape) -> Elements:
         return np.zeros(shape, self.dtype)
@@ -40,8 +51,23 @@ class Ring:
 
     def constant(self, *integers: int) -> Elements:
         """Python integers of any size and sign, as a vector."""
-        data = b"".join((value % (1 << self.bits)).to_bytes(self.bits // 8, "little") for value in integers)
-        return np.frombuffer(bytearray(data), self.dtype)
+        return _constant(self, integers).copy()
+
+    def reduce(self, elements: Elements) -> Elements:
+        """Clear the bits above the ring's."""
+        if self.bits % 64 == 0:
+            return elements
+        top = np.uint64((1 << self.bits % 64) - 1)
+        if self.words == 1:
+            return elements & top
+        reduced = elements.copy()
+        as_words(reduced)[1::2] &= top
+        return reduced
+
+    def high_bits(self, elements: Elements, shift: int) -> Elements:
+        """Each element, read as an unsigned integer, without its lowest `shift` bits."""
+        reduced = self.reduce(elements)
+        return self._shift_right(reduced, _constant(self, (shift,))) if shift else reduced
 
     def encode(self, integers: ArrayLike) -> Elements:
         """Signed whole numbers that fit the ring, as integers or floats."""
@@ -54,7 +80,7 @@ class Ring:
         return self._join(low, low >> 63 if self.words == 2 else 0)
 
     def convert(self, elements: Elements) -> Elements:
-        """Elements of either ring, read as unsigned integers and reduced to this one."""
+        """Elements in one word or two, read as unsigned integers, in this ring."""
         if elements.dtype == self.dtype:
             return elements
         if self.words == 1:
@@ -71,17 +97,25 @@ class Ring:
 
     def decode(self, elements: Elements, point: int) -> NDArray[np.float64]:
         """Signed fixed-point numbers with `point` fractional bits."""
-        halves = as_words(elements).view(np.int64).reshape(*elements.shape, self.words)
+        spare = 64 * self.words - self.bits
+        at_the_top = self.multiply(elements, integers(64 * self.words).constant(1 << spare))
+        halves = as_words(at_the_top).view(np.int64).reshape(*elements.shape, self.words)
         values = halves[..., 0].astype(np.float64)
         if self.words == 2:
             values += np.ldexp((halves[..., 1] + (halves[..., 0] < 0)).astype(np.float64), 64)
-        return np.ldexp(values, -point)
+        return np.ldexp(values, -point - spare)
 
     def sum(self, elements: Elements, axis: int) -> Elements:
         if self.words == 1:
             return np.asarray(elements.sum(axis))
         moved = np.ascontiguousarray(np.moveaxis(elements, axis, 0))
         return _sum_rows(moved.reshape(len(moved), -1)).reshape(moved.shape[1:])
+
+
+@lru_cache(maxsize=1024)
+def _constant(ring: Ring, integers: tuple[int, ...]) -> Elements:
+    data = b"".join((value % (1 << ring.bits)).to_bytes(8 * ring.words, "little") for value in integers)
+    return np.frombuffer(bytearray(data), ring.dtype)
 
 
 def as_words(elements: Elements) -> Words:
@@ -132,8 +166,17 @@ def _wide(operation: int) -> Operation:
     return apply
 
 
-NARROW = Ring(64, np.uint64, np.add, np.subtract, np.multiply, np.right_shift)
-WIDE = Ring(128, np.complex128, _wide(_ADD), _wide(_SUBTRACT), _wide(_MULTIPLY), _wide(_SHIFT))
+@cache
+def integers(bits: int) -> Ring:
+    """The integers mod 2^bits."""
+    assert 0 < bits <= 128, bits
+    if bits <= 64:
+        return Ring(bits, np.uint64, np.add, np.subtract, np.multiply, np.right_shift)
+    return Ring(bits, np.complex128, *map(_wide, (_ADD, _SUBTRACT, _MULTIPLY, _SHIFT)))
+
+
+NARROW = integers(64)
+WIDE = integers(128)
 BINARY = Ring(64, np.uint64, np.bitwise_xor, np.bitwise_xor, np.bitwise_and, np.right_shift)
 
 

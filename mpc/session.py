@@ -15,9 +15,10 @@ import numpy as np
 
 from veilboost.mpc.links import Link, ProtocolError, Receiver
 from veilboost.mpc.randomness import SEED_WORDS, Generator, new_seed
-from veilboost.mpc.rings import NARROW, Elements, Ring, Shape, Words, as_words
+from veilboost.mpc.rings import NARROW, Elements, Ring, Shape, Words
+from veilboost.mpc.scripts import Script
 from veilboost.mpc.streams import Reader, Writer
-from veilboost.mpc.tasks import Scheduler
+from veilboost.mpc.tasks import Tasks
 
 Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
@@ -77,6 +78,10 @@ class Mask:
         self.ring = ring
         self.shape = shape
 
+    @property
+    def signature(self) -> Hashable:
+        return self.ring, self.shape
+
     def draw(self, source: Source) -> Elements:
         self.value = source.uniform(self.ring, self.shape)
         return self.value
@@ -91,7 +96,7 @@ class Session(ABC):
         self.leads = index == 0  # Exactly one party adds public constants to its share.
         self.secret = Generator(new_seed())  # Known to nobody else, the dealer included.
         self._source = source
-        self._scheduler = Scheduler()
+        self._tasks = Tasks()
 
     def __enter__(self) -> Self:
         return self
@@ -109,7 +114,10 @@ class Session(ABC):
         return correlation(self._source, *arguments, **keywords)
 
     def repeat(self, key: Hashable, step: Callable[[], Result]) -> Result:
-        """Run `step`. Steps with equal keys draw the same kinds of correlation, so the dealer runs one."""
+        """Run `step`. Steps with equal keys must draw the same correlations, so the dealer runs only one.
+
+        A party raises ProtocolError at the first draw in which they differ.
+        """
         return step()
 
     @overload
@@ -120,14 +128,14 @@ class Session(ABC):
     def together(self, a: Step[A], b: Step[B], c: Step[C], d: Step[D], /) -> tuple[A, B, C, D]: ...
     def together(self, *steps: Step[Any]) -> tuple[Any, ...]:
         """Run independent steps in the same rounds."""
-        return tuple(self._scheduler.run(steps, len(steps)))
+        return tuple(self._tasks.run(steps, len(steps)))
 
     def map(
         self, step: Callable[[Item], Result], items: Iterable[Item], window: int | None = None
     ) -> list[Result]:
         """Run `step` on each item. At most `window` are under way at once, which bounds memory."""
         steps = [partial(step, item) for item in items]
-        return self._scheduler.run(steps, window or len(steps))
+        return self._tasks.run(steps, window or len(steps))
 
     def open(self, ring: Ring, *masked: Elements) -> list[Elements]:
         """Tell every party these values, each hidden by a fresh mask.
@@ -196,10 +204,10 @@ class _PartySource(Source):
 
     def derived(self, ring: Ring, shape: Shape, compute: Callable[[], Elements]) -> Elements:
         generator, corrected = self._seeded(), self._corrected
-        words = math.prod(shape) * ring.words
-        self._count_correction(words)
+        count = math.prod(shape)
+        self._count_correction(count * ring.words)
         if self._index == corrected:
-            return ring.from_words(self._dealer.read(words), shape)
+            return self._dealer.read(count, ring).reshape(shape)
         return generator.uniform(ring, shape)
 
     def owned(self, owner: int, ring: Ring, shape: Shape) -> Elements:
@@ -222,6 +230,8 @@ class PartySession(Session):
         self._writers = {peer: Writer(link) for peer, link in peers.items()}
         self._readers = {peer: Reader(link) for peer, link in peers.items()}
         self._step = 0
+        self._scripts: dict[Hashable, Script] = {}
+        self._script: Script | None = None
         self.rounds = 0
         self.revealed: Counter[tuple[str, int | None]] = Counter()
 
@@ -232,6 +242,25 @@ class PartySession(Session):
     @property
     def bytes_dealt(self) -> int:
         return self._dealer.bytes
+
+    def draw(
+        self,
+        correlation: Callable[Concatenate[Source, Arguments], Result],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Result:
+        if self._script:
+            self._script.follow(correlation, *arguments, *keywords.values())
+        return correlation(self._source, *arguments, **keywords)
+
+    def repeat(self, key: Hashable, step: Callable[[], Result]) -> Result:
+        if self._script or self._tasks.busy:  # The dealer does not replay these.
+            return step()
+        self._script = self._scripts.setdefault(key, Script(key))
+        result = step()
+        self._script.finish()
+        self._script = None
+        return result
 
     def reveal(self, kind: str, ring: Ring, share: Elements, recipient: int | None) -> Elements:
         self.revealed[kind, recipient] += 1
@@ -250,12 +279,12 @@ class PartySession(Session):
         self._step += 1
         step, written_in, words = self._step, self.rounds, own.size * ring.words
         if self.index in senders:
-            header, payload = np.array([step, words], np.uint64), as_words(own)
+            header, payload = np.array([step, words], np.uint64), ring.reduce(own) if ring.bits % 8 else own
             for peer in recipients:
                 if peer != self.index:
                     self._writers[peer].write(header)
-                    self._writers[peer].write(payload)
-        self._scheduler.pause()
+                    self._writers[peer].write(payload, ring)
+        self._tasks.pause()
         if written_in == self.rounds:
             self.rounds += 1
             for writer in self._writers.values():
@@ -267,7 +296,7 @@ class PartySession(Session):
             if peer != self.index:
                 if self._readers[peer].read(2).tolist() != [step, words]:
                     raise ProtocolError("the parties are out of step; check that all run the same release")
-                theirs = ring.from_words(self._readers[peer].read(words), own.shape)
+                theirs = self._readers[peer].read(own.size, ring)
                 total = theirs if total is None else ring.add(total, theirs)
         assert total is not None
-        return total
+        return ring.reduce(total)

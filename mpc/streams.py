@@ -1,11 +1,33 @@
-"""Arrays of words over a link that carries chunks of bytes."""
+"""Arrays of ring elements over a link that carries chunks of bytes. Only an element's own bytes travel."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from veilboost.mpc.links import MAX_CHUNK_BYTES, ProtocolError, Receiver, Sender
-from veilboost.mpc.rings import Words
+from veilboost.mpc.native import kernel
+from veilboost.mpc.rings import NARROW, Elements, Ring
 
-_CHUNK_WORDS = MAX_CHUNK_BYTES // 8
+Bytes = NDArray[np.uint8]
+
+
+def _slots(ring: Ring, count: int) -> tuple[Bytes, Elements]:
+    """Room for `count` elements as they travel, and a view of it in which each overlaps the next."""
+    room = np.empty(count * ring.bytes + 8, np.uint8)
+    return room[:-8], np.ndarray(count, ring.dtype, room.data, strides=(ring.bytes,))
+
+
+@kernel
+def _copy_in_order(source: Elements, target: Elements) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+def as_bytes(ring: Ring, elements: Elements) -> Bytes:
+    if ring.bytes == elements.itemsize:
+        return elements.ravel().view(np.uint8)
+    data, slots = _slots(ring, elements.size)
+    _copy_in_order(elements.ravel(), slots)
+    return data
 
 
 class Writer:
@@ -13,21 +35,22 @@ class Writer:
 
     def __init__(self, sender: Sender) -> None:
         self._sender = sender
-        self._pieces: list[Words] = []
+        self._pieces: list[Bytes] = []
         self._waiting = 0
         self.bytes = 0
 
-    def write(self, words: Words) -> None:
-        """`words` must stay unchanged until the next flush."""
-        self.bytes += words.nbytes
-        while self._waiting + len(words) >= _CHUNK_WORDS:
-            room = _CHUNK_WORDS - self._waiting
-            self._pieces.append(words[:room])
+    def write(self, elements: Elements, ring: Ring = NARROW) -> None:
+        """`elements` must stay unchanged until the next flush."""
+        data = as_bytes(ring, elements)
+        self.bytes += len(data)
+        while self._waiting + len(data) >= MAX_CHUNK_BYTES:
+            room = MAX_CHUNK_BYTES - self._waiting
+            self._pieces.append(data[:room])
             self.flush()
-            words = words[room:]
-        if len(words):
-            self._pieces.append(words)
-            self._waiting += len(words)
+            data = data[room:]
+        if len(data):
+            self._pieces.append(data)
+            self._waiting += len(data)
 
     def flush(self) -> None:
         if self._pieces:
@@ -37,24 +60,23 @@ class Writer:
 
 
 class Reader:
-    """Reads as many words as the program expects. No length on the wire decides what is allocated."""
+    """Reads as many elements as the program expects. No length on the wire decides what is allocated."""
 
     def __init__(self, receiver: Receiver) -> None:
         self._receiver = receiver
-        self._unread: Words = np.empty(0, np.uint64)
+        self._unread = memoryview(b"")
         self.bytes = 0
 
-    def read(self, count: int) -> Words:
-        words = np.empty(count, np.uint64)
-        filled = 0
-        while filled < count:
+    def read(self, count: int, ring: Ring = NARROW) -> Elements:
+        data, slots = _slots(ring, count)
+        empty = data.data
+        while len(empty):
             if not len(self._unread):
-                chunk = self._receiver.receive()
-                if not 0 < len(chunk) <= MAX_CHUNK_BYTES or len(chunk) % 8:
-                    raise ProtocolError("a chunk is empty, too large or not a whole number of words")
-                self._unread = np.frombuffer(chunk, np.uint64)
-            piece, self._unread = self._unread[: count - filled], self._unread[count - filled :]
-            words[filled : filled + len(piece)] = piece
-            filled += len(piece)
-        self.bytes += words.nbytes
-        return words
+                self._unread = memoryview(self._receiver.receive())
+                if not 0 < len(self._unread) <= MAX_CHUNK_BYTES:
+                    raise ProtocolError("a chunk is empty or too large")
+            size = min(len(empty), len(self._unread))
+            empty[:size] = self._unread[:size]
+            empty, self._unread = empty[size:], self._unread[size:]
+        self.bytes += len(data)
+        return slots if ring.bytes == slots.itemsize else slots.copy()

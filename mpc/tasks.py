@@ -13,7 +13,7 @@ from greenlet import getcurrent, greenlet
 Result = TypeVar("Result")
 
 
-class Scheduler:
+class Tasks:
     def __init__(self) -> None:
         self._hub: greenlet | None = None
         self._ready: deque[greenlet] = deque()

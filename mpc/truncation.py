@@ -13,7 +13,7 @@ def _truncation_mask(
 
 
 def _high_bits(ring: Ring, x: Elements, shift: int, target: Ring) -> Elements:
-    return target.convert(ring.shift_right(x, ring.constant(shift)) if shift else x)
+    return target.convert(ring.high_bits(x, shift))
 
 
 def truncate(session: Session, ring: Ring, x: Elements, shift: int, target: Ring) -> Elements:

@@ -10,11 +10,11 @@ from tests.mpc.harness import quick
 from veilboost.mpc.cores import LEAST_WORK, in_parallel
 from veilboost.mpc.links import MAX_CHUNK_BYTES, ProtocolError
 from veilboost.mpc.memory import MemoryLink, run_in_memory
-from veilboost.mpc.rings import NARROW
+from veilboost.mpc.rings import NARROW, integers
 from veilboost.mpc.session import PartySession
 from veilboost.mpc.shared import Shared
 from veilboost.mpc.streams import Reader, Writer
-from veilboost.mpc.tasks import Scheduler
+from veilboost.mpc.tasks import Tasks
 
 
 def square(session, count=5):
@@ -57,6 +57,44 @@ def test_a_replayed_step_gets_new_randomness():
     assert len(np.unique(first)) == first.size
 
 
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda x: x[:4].rounded(4),
+        lambda x: x.rounded(3),
+        lambda x: x.squared(),
+        lambda x: x.rounded(4).rounded(0),
+        lambda x: x,
+    ],
+    ids=["shape", "argument", "protocol", "longer", "shorter"],
+)
+def test_two_different_steps_under_one_key_are_refused(other):
+    def program(session):
+        x = Shared.public(session, np.arange(5), 8)
+        session.repeat("key", lambda: x.rounded(4))
+        session.repeat("key", lambda: other(x))
+
+    with pytest.raises(ProtocolError, match="two different steps"):
+        run_in_memory(2, program, program)
+
+
+@quick
+@given(st.sampled_from([2, 3, 5]), st.integers(1, 128), st.integers(0, 70))
+def test_only_the_bytes_of_a_ring_travel(parties, bits, count):
+    ring = integers(bits)
+    values = ring.constant(*(3**power for power in range(40, 40 + count)))
+
+    def program(session):
+        share = session.draw(lambda source: source.derived(ring, (count,), lambda: values))
+        return session.open(ring, share)[0], session
+
+    results = run_in_memory(parties, program, program)
+    assert all(opened.tobytes() == values.tobytes() for opened, _ in results)
+    payload, messages = count * -(-bits // 8), {2: 2, 3: 6, 5: 8}[parties]
+    assert sum(session.bytes_dealt - 32 for _, session in results) == payload
+    assert sum(session.bytes_sent for _, session in results) == messages * (16 + payload)
+
+
 def test_parties_out_of_step_are_told_so():
     def program(session):
         session.open(NARROW, np.zeros(3 + (session.index or 0), np.uint64))
@@ -75,7 +113,7 @@ def test_a_large_array_travels_in_chunks():
     assert (Reader(link).read(len(words)) == words).all()
 
 
-@pytest.mark.parametrize("size", [0, 7, 12, MAX_CHUNK_BYTES + 8])
+@pytest.mark.parametrize("size", [0, MAX_CHUNK_BYTES + 8])
 def test_a_malformed_chunk_is_refused(size):
     queue = SimpleQueue()
     queue.put(bytes(size))
@@ -84,22 +122,22 @@ def test_a_malformed_chunk_is_refused(size):
 
 
 def test_a_failed_task_frees_the_paused_ones():
-    scheduler, held = Scheduler(), []
+    tasks, held = Tasks(), []
 
     def wait():
         array = np.zeros(1)
         held.append(weakref.ref(array))
         while True:
-            scheduler.pause()
+            tasks.pause()
 
     def fail():
-        scheduler.pause()
+        tasks.pause()
         raise KeyError
 
     with pytest.raises(KeyError):
-        scheduler.run([lambda: scheduler.run([wait, wait], 2), fail], 2)
+        tasks.run([lambda: tasks.run([wait, wait], 2), fail], 2)
     assert [reference() for reference in held] == [None, None]
-    assert scheduler.run([lambda: 1, lambda: 2], 2) == [1, 2]
+    assert tasks.run([lambda: 1, lambda: 2], 2) == [1, 2]
 
 
 @pytest.mark.parametrize(("count", "multiple"), [(0, 1), (1, 1), (7, 1), (40, 4), (4, 4)])

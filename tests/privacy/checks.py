@@ -39,8 +39,13 @@ def _joined(arrays):
     return np.concatenate([np.empty(0, np.uint64), *arrays])
 
 
+def _received(tape, peer):
+    return b"".join(chunk.data for chunk in tape.of(Chunk) if chunk.peer == peer)
+
+
 def _stream(tape, peer):
-    return np.frombuffer(b"".join(chunk.data for chunk in tape.of(Chunk) if chunk.peer == peer), np.uint64)
+    data = _received(tape, peer)
+    return np.frombuffer(data, np.uint64, len(data) // 8)
 
 
 def _combine(ring, a, b, sign=1):
@@ -61,7 +66,7 @@ def _exchanges(tapes):
         first, *others = (steps[sender].words for sender in steps[0].senders)
         for words in others:
             first = _combine(steps[0].ring, first, words)
-        yield steps, steps[0]._replace(words=first)
+        yield steps, steps[0].with_words(first)
 
 
 def _seen(tapes, honest):
@@ -91,7 +96,7 @@ def _dealt(recording, honest):
 def _check_each_site(steps, what):
     by_site = defaultdict(list)
     for step in steps:
-        by_site[step.site].append(step.words)
+        by_site[step.site].append(step.dense)
     assert by_site, "nothing was recorded"
     for site, messages in by_site.items():
         check_uniform(_joined(messages), f"{what} at {site}")
@@ -102,15 +107,15 @@ def check_nothing_else_travels(recording):
     for tapes in recording.sessions:
         for sender, tape in enumerate(tapes):
             for receiver in set(range(len(tapes))) - {sender}:
-                expected = _joined(
-                    part
+                expected = b"".join(
+                    part.tobytes()
                     for number, step in enumerate(tape.of(Step), 1)
                     if sender in step.senders and receiver in step.recipients
-                    for part in (np.array([number, len(step.words)], np.uint64), step.words)
+                    for part in (np.array([number, len(step.words)], np.uint64), step.octets)
                 )
                 sent = sum(c.size for c in tape.of(Chunk) if (c.direction, c.peer) == ("sent", receiver))
                 require(
-                    sent == expected.nbytes and np.array_equal(_stream(tapes[receiver], sender), expected),
+                    sent == len(expected) and _received(tapes[receiver], sender) == expected,
                     f"unaccounted bytes from party {sender} to party {receiver}",
                 )
 
@@ -179,7 +184,7 @@ def _bit_planes(step, rows):
         return np.unpackbits(packed.view(np.uint8), axis=1, count=rows, bitorder="little")
     if len(step.words) % (rows * step.ring):
         return np.empty((0, rows), np.uint8)
-    octets = step.words.view(np.uint8).reshape(-1, rows, 8 * step.ring).swapaxes(1, 2)
+    octets = step.octets.reshape(-1, rows, step.octets.shape[1]).swapaxes(1, 2)
     return np.unpackbits(np.ascontiguousarray(octets), axis=1).reshape(-1, rows)
 
 
@@ -203,14 +208,14 @@ def check_masks_unknown_and_fresh(one, twin, honest):
     protocol. The honest party's shares are left, and must be uniform and never repeat.
     """
     differences = [
-        a._replace(words=_combine(a.ring, a.words, b.words, -1))
+        a.with_words(_combine(a.ring, a.words, b.words, -1))
         for first, second in zip(one.sessions, twin.sessions, strict=True)
         for a, b in zip(opened(first, honest), opened(second, honest), strict=True)
     ]
     _check_each_site(differences, "less the coalition's masks, an opened value")
     dealt = _dealt(one, honest) - _dealt(twin, honest)
     check_uniform(dealt, "less the coalition's masks, the dealer's stream")
-    check_distinct(_joined([dealt, *(step.words for step in differences)]), "masks")
+    check_distinct(_joined([dealt, *(step.dense for step in differences)]), "masks")
 
 
 def check_lattice_noise(recording, honest):

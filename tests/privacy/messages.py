@@ -123,7 +123,8 @@ def check_nothing_secret_is_logged(recording, folders, texts):
     logged = [int(number) for number in re.findall(rb"\d{17,20}", logs) if int(number) < 1 << 64]
     hexadecimal = b"".join(bytes.fromhex(run.decode()) for run in re.findall(rb"(?:[0-9a-f]{2}){8,}", logs))
     chunks = [chunk.data for tapes in recording.sessions for tape in tapes for chunk in tape.of(Chunk)]
-    words = np.frombuffer(b"".join(chunks), np.uint64)
+    received = b"".join(chunks)
+    words = np.frombuffer(received, np.uint64, len(received) // 8)
     data = logs + hexadecimal + np.array(logged, np.uint64).tobytes()
     _check_absent(words[words >= 1 << 56], data, "a log holds a share or a seed")
 

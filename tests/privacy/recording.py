@@ -32,6 +32,25 @@ class Step(NamedTuple):
     senders: tuple[int, ...]
     recipients: tuple[int, ...]
     words: np.ndarray
+    bits: int = 64  # of an element's words, the lowest so many count
+
+    def with_words(self, words):
+        """The same step with other elements, reduced to its ring."""
+        limits = [(1 << min(self.bits - low, 64)) - 1 for low in range(0, self.bits, 64)]
+        return self._replace(words=(words.reshape(-1, len(limits)) & np.array(limits, np.uint64)).ravel())
+
+    @property
+    def octets(self):
+        """(elements, bytes): what travels."""
+        return self.words.view(np.uint8).reshape(-1, 8 * max(self.ring, 1))[:, : -(-self.bits // 8)]
+
+    @property
+    def dense(self):
+        """The elements' own bits, as whole words. Any that are left over are dropped."""
+        if self.bits % 64 == 0:
+            return self.words
+        bits = np.unpackbits(self.octets, axis=1, count=self.bits, bitorder="little").ravel()
+        return np.packbits(bits[: len(bits) // 64 * 64], bitorder="little").view(np.uint64)
 
     @property
     def is_told(self):
@@ -144,7 +163,8 @@ def recording_sessions(write):
 
     def exchange(original, self, ring, own, senders, recipients):
         words = 0 if ring is BINARY else ring.words
-        emit(Step(*_place(), words, tuple(senders), tuple(recipients), as_words(own).copy()))
+        step = Step(*_place(), words, tuple(senders), tuple(recipients), as_words(own), ring.bits)
+        emit(step.with_words(step.words))
         return original(self, ring, own, senders, recipients)
 
     def generator(original, self, seed):
