@@ -15,15 +15,13 @@ from veilboost.services.config import MemberConfig, load_member
 from veilboost.services.identity import Card, Identity
 from veilboost.services.names import checked_name, own_address, split_address
 
-_DEFAULT_PORT = split_address(CoordinatorConfig.model_fields["grpc"].default)[1]
-
 
 class RemoteFederation(Federation):
     """A connection to a coordinator's gRPC API.
 
     `card` is the coordinator's card, or the PEM certificate of its API. `config` is this organisation's own
     config file, which pins that card already. With the label party's config, scores come straight from its
-    own server. `address` defaults to the card's host, at port 7443. Arguments that are left out come from
+    own server. `address` defaults to the host and API port on the card. Arguments that are left out come from
     VEILBOOST_COORDINATOR, VEILBOOST_TOKEN or VEILBOOST_TOKEN_FILE, VEILBOOST_CARD and VEILBOOST_CONFIG.
     """
 
@@ -96,7 +94,7 @@ def _default_address(trust: Card | bytes | None, member: MemberConfig | None, co
     if config and member and member.role == "coordinator":
         return own_address(CoordinatorConfig.load(Path(config)).grpc)
     if isinstance(trust, Card):
-        return f"{trust.address.rpartition(':')[0]}:{_DEFAULT_PORT}"
+        return trust.api_address
     raise InputError(
         "no coordinator is named: give your config, the coordinator's card or its address "
         "(VEILBOOST_CONFIG, VEILBOOST_CARD, VEILBOOST_COORDINATOR)"

@@ -1,18 +1,28 @@
 """Spreads a party's heavy local work over its cores. The kernels release the GIL."""
 
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
+from veilboost.mpc.cgroups import cpu_limits
 from veilboost.mpc.stopping import current_signal
 
 # In word operations: a few milliseconds, below which a thread costs about what it saves.
 LEAST_WORK = 1 << 24
 
 
+@cache
+def usable_cores() -> int:
+    """Those that this process may run on, or fewer if its CPU time is limited."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([allowed, *map(math.ceil, cpu_limits())])
+
+
 def in_parallel(step: Callable[[slice], object], count: int, work: int, multiple: int = 1) -> None:
     """Call `step` on slices that cover range(count) and start at multiples of `multiple`."""
-    threads = max(1, min(os.cpu_count() or 1, work // LEAST_WORK))
+    threads = max(1, min(usable_cores(), work // LEAST_WORK))
     size = max(1, -(-count // (threads * multiple))) * multiple
     parts = [slice(start, min(start + size, count)) for start in range(0, count, size)]
     if len(parts) > 1:

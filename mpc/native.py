@@ -6,6 +6,7 @@ on uint64 alike, so one kernel serves both rings.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -19,8 +20,11 @@ _DOUBLE_WORD = ir.IntType(128)
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, cached on disk, without the GIL. Floats stay strict IEEE on every machine."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    """Compile on first use, to run without the GIL. Floats stay strict IEEE on every machine."""
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def _as_integer(builder: Any, element: Any) -> Any:

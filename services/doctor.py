@@ -1,10 +1,11 @@
 """Testing a member's own key and its link to every member, and saying what is wrong."""
 
+import os
 import socket
 import ssl
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -12,16 +13,17 @@ import grpc
 from google.protobuf.empty_pb2 import Empty
 from pydantic import BaseModel
 
-from veilboost.services.channels import connect
+from veilboost.services.channels import NO_PROXY, connect, is_this_machine
 from veilboost.services.config import MemberConfig
 from veilboost.services.identity import PROTOCOL, Card, Identity, fingerprint
 from veilboost.services.membership import key_fault, read_certificate
-from veilboost.services.names import own_address, split_address
+from veilboost.services.names import is_loopback, own_address, split_address
 from veilboost.services.stubs.party_pb2 import Greeting
 from veilboost.services.stubs.party_pb2_grpc import MemberStub
 
 _TIMEOUT_SECONDS = 5
 _RENEW_DAYS = 30
+_PROXY_VARIABLES = ("grpc_proxy", "https_proxy", "http_proxy")  # gRPC heeds the first that is set
 
 
 class Finding(BaseModel):
@@ -51,8 +53,11 @@ def _own_faults(config: MemberConfig, identity: Identity) -> Iterator[str]:
 
 
 def _examine(config: MemberConfig, identity: Identity, card: Card) -> Finding:
-    address = own_address(config.listen) if card.name == config.name else card.address
+    own = card.name == config.name
+    address = own_address(config.listen) if own else card.address
     fault = _validity(card) or _link(identity, card, address)
+    if own and not fault:
+        fault = _misleading_card(identity, config.listen)
     expiry = read_certificate(card).not_valid_after_utc
     if not fault and expiry < datetime.now(UTC) + timedelta(days=_RENEW_DAYS):
         fault = f"it works, but its certificate expires on {expiry:%Y-%m-%d}; it needs a new card"
@@ -68,10 +73,38 @@ def _validity(card: Card) -> str | None:
     return None
 
 
+def _misleading_card(identity: Identity, listen: str) -> str | None:
+    """A card may name another port, or a host for a server on loopback, if something forwards from there."""
+    card = identity.card
+    same_port = split_address(card.address)[1] == split_address(listen)[1]
+    if same_port and (is_loopback(card.address) or not is_loopback(listen)):
+        return None
+    return _direct_link(identity, card, card.address) and (
+        f"it listens on {listen}, but its card sends the others to {card.address}, where this machine does "
+        "not reach it; forward that address to it, or change `listen` or the card"
+    )
+
+
 def _link(identity: Identity, card: Card, address: str) -> str | None:
+    proxy = next(filter(os.environ.get, _PROXY_VARIABLES), None)
+    if not proxy or card.name == identity.name or is_this_machine(address):
+        return _direct_link(identity, card, address)
+    with suppress(grpc.RpcError):
+        return _disagreement(identity, _greeting(identity, card, address, {}))
+    host = split_address(address)[0]
+    if fault := _direct_link(identity, card, address):
+        return f"{fault}. Also, {proxy} is set: its proxy must reach {address}, unless no_proxy lists {host}"
+    return f"it answers at {address}, but not through the proxy in {proxy}; add {host} to no_proxy"
+
+
+def _greeting(identity: Identity, card: Card, address: str, options: dict[str, int]) -> Greeting:
+    with connect(card, identity, address, options) as channel:
+        return MemberStub(channel).Hello(Empty(), _TIMEOUT_SECONDS)
+
+
+def _direct_link(identity: Identity, card: Card, address: str) -> str | None:
     try:
-        with closing(connect(card, identity, address)) as channel:
-            return _disagreement(identity, MemberStub(channel).Hello(Empty(), _TIMEOUT_SECONDS))
+        return _disagreement(identity, _greeting(identity, card, address, NO_PROXY))
     except grpc.RpcError as failure:
         if failure.code() == grpc.StatusCode.UNIMPLEMENTED:
             return f"{address} is not its port for members, or it runs another protocol version"

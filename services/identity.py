@@ -14,6 +14,7 @@ from veilboost.services.errors import ServiceError
 from veilboost.services.names import Address, Name
 
 PROTOCOL = 1
+DEFAULT_API_PORT = 7443
 CARD_SUFFIX = ".card"
 _BEGIN, _END = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
 
@@ -37,6 +38,9 @@ class Card(Document):
     role: Literal["party", "coordinator"]
     name: Name
     address: Address = Field(description="Where other members reach it.")
+    api_port: int | None = Field(
+        default=None, gt=0, lt=65536, description="A coordinator's gRPC API, on the same host."
+    )
     certificate: str
 
     @field_validator("certificate")
@@ -48,6 +52,10 @@ class Card(Document):
     @property
     def fingerprint(self) -> str:
         return fingerprint(self.certificate)
+
+    @property
+    def api_address(self) -> str:
+        return f"{self.address.rpartition(':')[0]}:{self.api_port or DEFAULT_API_PORT}"
 
 
 def card_path(config: MemberConfig, name: str) -> Path:

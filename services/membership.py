@@ -17,9 +17,12 @@ from veilboost.services.names import split_address
 
 CONFIG_FILE = "veilboost.toml"
 CERTIFICATE_FILE = "certificate.pem"
+_CERTIFICATE_DAYS = 1825
 
 
-def init_member(folder: Path, config: MemberConfig, address: str | None = None, days: int = 1825) -> Card:
+def init_member(
+    folder: Path, config: MemberConfig, address: str | None = None, api_port: int | None = None
+) -> Card:
     """Write a commented config, a new key, its certificate and a card into `folder`.
 
     `address` is where the other members reach this one, by default `config.listen`. The config is
@@ -34,8 +37,10 @@ def init_member(folder: Path, config: MemberConfig, address: str | None = None, 
         host, _ = split_address(address)
     except ValueError as error:
         raise ServiceError("invalid", str(error)) from None
-    key, certificate = make_certificate(config.name, host, days)
-    card = Card(role=config.role, name=config.name, address=address, certificate=certificate)
+    key, certificate = make_certificate(config.name, host, _CERTIFICATE_DAYS)
+    card = Card(
+        role=config.role, name=config.name, address=address, api_port=api_port, certificate=certificate
+    )
     for path in (folder, placed.cards, placed.key.parent):
         path.mkdir(parents=True, exist_ok=True)
     write_file(placed.key, key)

@@ -3,11 +3,11 @@
 import ctypes
 import gc
 import threading
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 import psutil
+
+from veilboost.mpc.cgroups import memory_limits
 
 _LIBC = ctypes.CDLL(None)
 _GLIBC = hasattr(_LIBC, "gnu_get_libc_version")
@@ -16,11 +16,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 @cache
 def memory_bytes() -> int:
-    """All the memory of this machine, or of this container if that is less."""
-    total = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
+    """All the memory of this machine, or of this container or service if that is less."""
+    return min([psutil.virtual_memory().total, *memory_limits()])
 
 
 def gibibytes(count: float) -> str:

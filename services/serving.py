@@ -115,7 +115,7 @@ def listening(
     options: Mapping[str, int] = {},
 ) -> Iterator[None]:
     """Serve what `register` adds, with health checks and reflection. `reserved`: see ReservedPort."""
-    settings = dict(LINK_OPTIONS) | {
+    settings = LINK_OPTIONS | {
         "grpc.so_reuseport": int(reserved),
         "grpc.http2.min_ping_interval_without_data_ms": 1000,
         "grpc.http2.max_ping_strikes": 0,

@@ -56,7 +56,7 @@ def init(
         raise typer.BadParameter("--grpc and --rest are for --role coordinator")
     else:
         config = PartyConfig(name=name, listen=listen)
-    card = init_member(folder, config, address)
+    card = init_member(folder, config, address, split_address(grpc)[1] if grpc else None)
     say(f"Config:      {folder / CONFIG_FILE}")
     say(f"Private key: {folder / config.key} (never share it)")
     say(f"Card:        {card_path(config.resolved(folder), name)} (send it to every other member)")

@@ -1,9 +1,12 @@
 """Making keys, adding cards, and what the doctor says of each fault."""
 
 import shutil
+from contextlib import closing
 
 import pytest
 
+from tests.servers import Proxy
+from tests.snippets import run
 from veilboost.party.config import PartyConfig, Policy, SharedDataset
 from veilboost.services import doctor
 from veilboost.services.children import ReservedPort
@@ -89,3 +92,20 @@ def test_the_doctor_sees_a_missing_pin_and_another_version(cluster, tmp_path, mo
     closed.close()
     monkeypatch.setattr(doctor, "PROTOCOL", 0)
     assert "protocol version" in faults(cluster.config("bank"))["shop"]
+
+
+@pytest.mark.parametrize("forwarded", [False, True])
+def test_the_doctor_tries_a_card_whose_port_differs_from_listen(cluster, tmp_path, forwarded):
+    config = cluster.config("bank").model_copy(update={"cards": tmp_path / "cards"})
+    shutil.copytree(cluster.config("bank").cards, config.cards)
+    with closing(Proxy(config.listen) if forwarded else ReservedPort()) as port:
+        cluster.cards["bank"].model_copy(update={"address": port.address}).write(card_path(config, "bank"))
+        found = faults(config)
+    assert not found if forwarded else f"its card sends the others to {port.address}" in found["bank"]
+
+
+def test_the_hubs_card_names_its_api_port(tmp_path):
+    run("sh", "veilboost init hub --role coordinator --address hub.test:7400 --grpc 0.0.0.0:9443", tmp_path)
+    card = load_cards(tmp_path / "cards")["hub"]
+    assert card.api_address == "hub.test:9443"
+    assert card.model_copy(update={"api_port": None}).api_address == "hub.test:7443"

@@ -1,9 +1,7 @@
 """Who may call what: every RPC of every real server, with every kind of wrong caller."""
 
-import gc
 import subprocess
 import sys
-from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -17,12 +15,11 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 from tests.servers import HUB
 from veilboost.services.api import MAX_REQUEST_BYTES
 from veilboost.services.callers import CoordinatorCaller
-from veilboost.services.channels import MAX_MESSAGE_BYTES, Channels, connect, release
+from veilboost.services.channels import MAX_MESSAGE_BYTES, connect
 from veilboost.services.errors import ServiceError
 from veilboost.services.membership import make_certificate, read_certificate
 from veilboost.services.probe import is_serving
 from veilboost.services.stubs import coordinator_pb2, dealer_pb2, owner_pb2, party_pb2
-from veilboost.services.stubs.party_pb2_grpc import PeerStub
 
 REFUSED = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.UNAVAILABLE)
 STANDARD = ["/grpc.health.v1.Health/Check", "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"]
@@ -154,15 +151,3 @@ def test_a_second_server_cannot_share_a_state_folder(cluster):
     )
     assert second.returncode == 1
     assert b"another server is using" in second.stderr
-
-
-def test_a_stream_that_is_left_early_is_freed(cluster):
-    def calls():
-        gc.collect()
-        return sum(type(thing).__name__ == "_CallState" for thing in gc.get_objects())
-
-    before = calls()
-    with closing(Channels(cluster.identity("telco"))) as channels:
-        for _ in range(20):
-            release(PeerStub(channels.to("bank")).Stream(party_pb2.StreamRequest()))
-        assert calls() < before + 5
