@@ -1,0 +1,193 @@
+"""Selecting rows of a private bit matrix by shared bits, so that nobody learns which rows were selected.
+
+Each party owns some rows of a matrix C. A selection W has a shared bit for each row, and selects their XOR:
+the product W·C over GF(2). This is a matrix triple in which either side serves any number of products.
+
+For each C:  each owner publishes its rows of D = C + B, where B is uniform and known to the dealer.
+For each W:  the parties open W + ΣU, each adding a uniform U of its own that the dealer knows.
+A product:   for one owner's rows, let V be the sum of the other parties' U. The owner computes (W + V)·C,
+             each other party its U·D, and the dealer shares V·B. These add up to W·C, with no round.
+
+It is exact for any bits. The owners' numbers of rows are public multiples of 32.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilboost.mpc import beaver
+from veilboost.mpc.bits import Bits
+from veilboost.mpc.cores import in_parallel
+from veilboost.mpc.native import count_ones, kernel
+from veilboost.mpc.rings import BINARY, Words, pack, unpack
+from veilboost.mpc.session import Session, Source
+
+_FEW_COLUMNS = 16
+_CACHED_WORDS = 1 << 15
+
+
+class PrivateMatrix:
+    """`own` holds this party's rows of `count` packed bits. Those that it leaves out are zero. One round."""
+
+    def __init__(self, session: Session, sizes: Sequence[int], own: Words, count: int) -> None:
+        self.count = count
+        starts = np.cumsum([0, *sizes]).tolist()
+        # The dealer keeps B here. A party has its own rows of C, and the others' of D.
+        self.rows = np.empty((starts[-1], -(-count // 64)), np.uint64)
+        parts = np.split(self.rows, starts[1:-1])
+        session.draw(_draw_masks, parts)
+
+        def publish(owner: int) -> None:
+            hidden = parts[owner]
+            if owner == session.index:
+                hidden, parts[owner][:] = hidden.copy(), 0
+                hidden[: len(own)] ^= own
+                parts[owner][: len(own)] = own
+            published = session.publish(owner, BINARY, hidden)
+            if session.index not in (owner, None):
+                parts[owner][:] = published
+
+        session.map(publish, range(session.parties))
+
+
+def _draw_masks(source: Source, parts: Sequence[Words]) -> None:
+    for owner, part in enumerate(parts):
+        part[:] = source.owned(owner, BINARY, part.shape)
+
+
+class Selection:
+    """Bits (selections, rows of all parties), ready to select from any number of matrices. One round."""
+
+    # (rows / 32, selections): V at the dealer, and at a party W + V for its own rows and U for the others.
+    _factor: NDArray[np.uint32]
+
+    def __init__(self, bits: Bits, sizes: Sequence[int]) -> None:
+        self._session = session = bits.session
+        self._owners = np.repeat(np.arange(len(sizes)), np.array(sizes) // 32)
+        mask = session.draw(self._draw_masks, bits.words.shape)
+        (opened,) = session.open(BINARY, bits.words ^ mask)
+        if session.index is not None:
+            own = self._owners == session.index
+            self._factor[own] = self._transposed(opened ^ mask)[own]
+
+    def _transposed(self, words: Words) -> NDArray[np.uint32]:
+        return words.view(np.uint32).T[: len(self._owners)]
+
+    def _draw_masks(self, source: Source, shape: tuple[int, int]) -> Words:
+        masks = [source.owned(party, BINARY, shape) for party in range(self._session.parties)]
+        total: Words = reduce(np.bitwise_xor, masks)
+        self._factor = self._transposed(total).copy()
+        for party, mask in enumerate(masks):
+            self._factor[self._owners == party] ^= self._transposed(mask)[self._owners == party]
+        return total
+
+    def of(self, matrix: PrivateMatrix, columns: slice = slice(None)) -> Bits:
+        """(selections, columns), where the columns start at a multiple of 64. Local."""
+        start, stop, _ = columns.indices(matrix.count)
+        words = self._session.draw(self._draw_correction, matrix, start, stop)
+        if self._session.index is not None:
+            words ^= _product(self._factor, matrix.rows, start, stop)
+        return Bits(self._session, words, stop - start)
+
+    def _draw_correction(self, source: Source, matrix: PrivateMatrix, start: int, stop: int) -> Words:
+        shape = self._factor.shape[1], -(-(stop - start) // 64)
+        return source.derived(BINARY, shape, lambda: _product(self._factor, matrix.rows, start, stop))
+
+
+def block_size(rows: int, alignment: int) -> int:
+    """The multiple of `alignment` and of 64 for which `fold` keeps the fewest bits."""
+    unit = math.lcm(alignment, 64)
+    return unit * max(1, round(math.sqrt(rows) / unit))
+
+
+def folded_words(rows: int, block: int) -> int:
+    return block // 64 + -(-rows // (64 * block))
+
+
+def fold(bits: Bits, block: int) -> Words:
+    """A short form of selections that mark nothing, or an odd number of rows within one aligned block.
+
+    It is the pattern within the block, then a bit for each block. Local.
+    """
+    flags = np.pad(unpack(bits.words, bits.count), [(0, 0), (0, -bits.count % block)])
+    blocks = flags.reshape(len(flags), -1, block)
+    return np.concatenate([pack(np.bitwise_xor.reduce(blocks, axis)) for axis in (1, 2)], axis=1)
+
+
+def unfold(session: Session, folded: Words, block: int, rows: int) -> Bits:
+    """The selections that `fold` was given. One round."""
+    words = -(-rows // 64)
+
+    def outer(patterns: Words, blocks: Words) -> Words:
+        marked = unpack(blocks, -(-rows // block))[:, :, None] * patterns[:, None]
+        return np.ascontiguousarray(marked.reshape(len(patterns), -1)[:, :words])
+
+    patterns, blocks = np.split(folded, [block // 64], axis=1)
+    return Bits(session, beaver.bilinear(session, BINARY, outer, patterns, blocks, (len(folded), words)), rows)
+
+
+def _product(factor: NDArray[np.uint32], matrix: Words, start: int, stop: int) -> Words:
+    selections, first, words = factor.shape[1], start // 64, -(-(stop - start) // 64)
+    if stop - start <= _FEW_COLUMNS:
+        return _product_by_columns(factor, matrix[:, first].copy(), stop - start)
+    product = np.zeros((selections, words), np.uint64)
+    # A table of all sums of some rows takes a step for each entry, and then one for each selection.
+    rows = min((1, 2, 4, 8), key=lambda rows: (4 * 2**rows + 2 * selections) / rows)
+    tile = max(32, _CACHED_WORDS // (selections + 4 * 2**rows))
+    in_parallel(
+        lambda some: _product_by_tables(factor, matrix, first, some.start, some.stop, rows, tile, product),
+        words,
+        work=product.size * len(matrix) // rows,
+    )
+    return product
+
+
+@kernel
+def _product_by_tables(
+    factor: NDArray[np.uint32],
+    matrix: Words,
+    offset: int,
+    start: int,
+    stop: int,
+    rows: int,
+    tile: int,
+    product: Words,
+) -> None:
+    """The method of the four Russians, with four tables at a time and `tile` words of each row."""
+    tables, last = np.zeros((4, 1 << rows, min(tile, stop - start)), np.uint64), (1 << rows) - 1
+    for first in range(start, stop, tile):
+        width = min(tile, stop - first)
+        for top in range(0, len(matrix), 4 * rows):
+            for table in range(4):
+                for bit in range(rows):
+                    row = matrix[top + table * rows + bit, offset + first : offset + first + width]
+                    for entry in range(1 << bit):
+                        old, new = tables[table, entry], tables[table, entry + (1 << bit)]
+                        for i in range(width):
+                            new[i] = old[i] ^ row[i]
+            for selection in range(len(product)):
+                bits = np.int64(factor[top // 32, selection]) >> top % 32
+                a, b = tables[0, bits & last], tables[1, bits >> rows & last]
+                c, d = tables[2, bits >> 2 * rows & last], tables[3, bits >> 3 * rows & last]
+                target = product[selection, first : first + width]
+                for i in range(width):
+                    target[i] ^= a[i] ^ b[i] ^ c[i] ^ d[i]
+
+
+@kernel
+def _product_by_columns(factor: NDArray[np.uint32], matrix: Words, columns: int) -> Words:
+    product, one = np.zeros((factor.shape[1], 1), np.uint64), np.uint64(1)
+    for column in range(columns):
+        terms = np.zeros(factor.shape[1], np.uint32)
+        for group in range(len(factor)):
+            bits = np.uint64(0)
+            for i in range(32):
+                bits |= (matrix[32 * group + i] >> np.uint64(column) & one) << np.uint64(i)
+            for selection in range(len(terms)):
+                terms[selection] ^= factor[group, selection] & np.uint32(bits)
+        for selection in range(len(terms)):
+            product[selection, 0] |= (count_ones(np.uint64(terms[selection])) & one) << np.uint64(column)
+    return product
