@@ -39,6 +39,11 @@ def partition_width(params: Params) -> int:
     return -(-2 * params.max_bin // CANDIDATE_STEP) * CANDIDATE_STEP // 2
 
 
+def candidate_step(params: Params) -> int:
+    """Each party's padded number of candidates is a multiple of this."""
+    return 2 * partition_width(params) if params.max_cat_to_onehot else CANDIDATE_STEP
+
+
 def bin_columns(columns: Sequence[Column], params: Params) -> Binned:
     """The result depends on the set of rows, not on their order."""
     rows = len(columns[0].values) if columns else 0
@@ -48,7 +53,7 @@ def bin_columns(columns: Sequence[Column], params: Params) -> Binned:
     bin_counts = np.empty(len(features), np.int64)
     splits, runs = [Splits.none((0,), features)], [np.empty((0, 4), np.int64)]
     partitions: dict[int, int] = {}
-    count, step = 0, 2 * partition_width(params) if params.max_cat_to_onehot else CANDIDATE_STEP
+    count, step = 0, candidate_step(params)
     for number, feature in enumerate(features):
         check_stop()
         if feature.categories is None:
@@ -85,7 +90,7 @@ class _Proposal:
     runs: NDArray[np.int64]
     threshold: NDArray[np.float32] | float
     missing_left: NDArray[np.bool_]
-    category: NDArray[np.int64] | None = None
+    category: NDArray[np.int64] | None = None  # The one that each sends right, or -1 for none.
 
     def as_splits(self, number: int, features: Sequence[Feature]) -> Splits:
         splits = Splits.none((len(self.runs),), features)
@@ -95,7 +100,8 @@ class _Proposal:
             self.missing_left,
         )
         if self.category is not None:
-            splits.right_categories[np.arange(len(self.runs)), self.category // 8] = 1 << self.category % 8
+            rows = np.flatnonzero(self.category >= 0)
+            splits.right_categories[rows, self.category[rows] // 8] = 1 << self.category[rows] % 8
         return splits
 
 
@@ -163,7 +169,8 @@ def _category_block(kept: int, width: int, padding: int) -> _Proposal:
     runs = np.zeros((padding + 2 * width, 4), np.int64)
     runs[padding : padding + kept, :2] = np.arange(kept)[:, None] + [0, 1]
     runs[padding + width, :2] = kept + 1, kept + 2
-    return _Proposal(kept + 1, runs, np.nan, np.arange(len(runs)) < padding + width)
+    place = np.arange(len(runs)) - padding
+    return _Proposal(kept + 1, runs, np.nan, place != width, np.where(place < kept, place, -1))
 
 
 @kernel

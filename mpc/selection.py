@@ -14,6 +14,7 @@ It is exact for any bits. The owners' numbers of rows are public multiples of 32
 import math
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,13 +108,12 @@ def folded_words(rows: int, block: int) -> int:
     return block // 64 + -(-rows // (64 * block))
 
 
-def fold(bits: Bits, block: int) -> Words:
+def fold(flags: NDArray[Any], block: int) -> Words:
     """A short form of selections that mark nothing, or an odd number of rows within one aligned block.
 
-    It is the pattern within the block, then a bit for each block. Local.
+    It is the pattern within the block, then a bit for each block. It is linear, so `flags` may be shares.
     """
-    flags = np.pad(unpack(bits.words, bits.count), [(0, 0), (0, -bits.count % block)])
-    blocks = flags.reshape(len(flags), -1, block)
+    blocks = np.pad(flags, [(0, 0), (0, -flags.shape[1] % block)]).reshape(len(flags), -1, block)
     return np.concatenate([pack(np.bitwise_xor.reduce(blocks, axis)) for axis in (1, 2)], axis=1)
 
 
@@ -126,7 +126,9 @@ def unfold(session: Session, folded: Words, block: int, rows: int) -> Bits:
         return np.ascontiguousarray(marked.reshape(len(patterns), -1)[:, :words])
 
     patterns, blocks = np.split(folded, [block // 64], axis=1)
-    return Bits(session, beaver.bilinear(session, BINARY, outer, patterns, blocks, (len(folded), words)), rows)
+    return Bits(
+        session, beaver.bilinear(session, BINARY, outer, patterns, blocks, (len(folded), words)), rows
+    )
 
 
 def _product(factor: NDArray[np.uint32], matrix: Words, start: int, stop: int) -> Words:

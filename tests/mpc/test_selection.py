@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.mpc.harness import flags, party_counts, quick, run
-from veilboost.mpc.rings import pack
+from veilboost.mpc.rings import pack, unpack
 from veilboost.mpc.selection import PrivateMatrix, Selection, block_size, fold, folded_words, unfold
 
 
@@ -14,7 +14,9 @@ def test_a_selection_is_the_product_over_bits(parties, selections, columns, data
     random = np.random.default_rng(columns)
     sizes = [32 * data.draw(st.integers(1, 3)) for _ in range(parties)]
     own = [random.integers(0, 2, (data.draw(st.integers(0, size)), columns)) for size in sizes]
-    whole = np.vstack([np.pad(rows, [(0, size - len(rows)), (0, 0)]) for rows, size in zip(own, sizes, strict=True)])
+    whole = np.vstack(
+        [np.pad(rows, [(0, size - len(rows)), (0, 0)]) for rows, size in zip(own, sizes, strict=True)]
+    )
     chosen = random.integers(0, 2, (selections, len(whole)))
     last = slice(columns // 65 * 64, columns)
 
@@ -36,7 +38,7 @@ def test_folding_keeps_an_odd_number_of_rows_in_one_block(rows, alignment):
     block = block_size(rows, alignment)
 
     def protocol(bits):
-        folded = fold(bits, block)
+        folded = fold(unpack(bits.words, rows), block)
         assert folded.shape == (4, folded_words(rows, block))
         return unfold(bits.session, folded, block, rows)
 
