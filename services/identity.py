@@ -13,7 +13,7 @@ from veilboost.services.config import Document, MemberConfig
 from veilboost.services.errors import ServiceError
 from veilboost.services.names import Address, Name
 
-PROTOCOL = 1
+PROTOCOL = 2
 DEFAULT_API_PORT = 7443
 CARD_SUFFIX = ".card"
 _BEGIN, _END = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
