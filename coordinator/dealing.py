@@ -7,6 +7,7 @@ from queue import SimpleQueue
 from veilboost.mpc.dealer import DealerSession
 from veilboost.services.channels import Channels
 from veilboost.services.errors import ServiceError
+from veilboost.services.members import PartyCaller
 from veilboost.services.memory import release_memory_soon
 from veilboost.services.serving import public_error
 from veilboost.services.streams import BoundedOutbox
@@ -17,24 +18,27 @@ Deal = Callable[[DealerSession], object]
 
 
 class Network:
-    """What attempts share: warm channels, and the dealer's streams by run, session and party."""
+    """What attempts share: warm channels, and the dealer's streams by attempt, session and party."""
 
     def __init__(self, name: str, channels: Channels) -> None:
         self.name, self.channels = name, channels
         self.outboxes: dict[tuple[str, int, str], BoundedOutbox] = {}
+
+    def party(self, name: str) -> PartyCaller:
+        return PartyCaller(self.channels, self.name, name)
 
 
 class Dealing:
     def __init__(
         self,
         network: Network,
-        run: str,
+        attempt: str,
         session: int,
         parties: Sequence[str],
         on_failure: Callable[[ServiceError], None],
     ) -> None:
         self._network, self._on_failure = network, on_failure
-        self._outboxes = {(run, session, party): BoundedOutbox(AHEAD_BYTES) for party in parties}
+        self._outboxes = {(attempt, session, party): BoundedOutbox(AHEAD_BYTES) for party in parties}
         self._deals: SimpleQueue[Deal | None] = SimpleQueue()
         network.outboxes.update(self._outboxes)
         threading.Thread(target=self._keep_dealing, name="dealer", daemon=True).start()

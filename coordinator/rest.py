@@ -6,6 +6,7 @@ from importlib.metadata import version
 from itertools import chain
 from typing import Annotated
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, FastAPI, Query, Request, Security
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
@@ -14,6 +15,7 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
 from veilboost.coordinator.gate import Gate, error_response
+from veilboost.coordinator.lookups import MAX_WAITING, MAX_WARM
 from veilboost.coordinator.service import Coordinator
 from veilboost.coordinator.tokens import Tokens
 from veilboost.coordinator.web import pages
@@ -56,6 +58,9 @@ def _routes(coordinator: Coordinator) -> APIRouter:
         responses={"4XX": {"model": api.Failure}, "5XX": {"model": api.Failure}},
     )
 
+    # Lookups may wait long for a party, so they leave the common threads to the other calls.
+    lookup_threads = CapacityLimiter(MAX_WARM * MAX_WAITING)
+
     async def updates(job: str) -> AsyncIterator[api.Job]:
         """Holds no thread while it waits, so any number of callers can watch."""
         sent = None
@@ -81,16 +86,16 @@ def _routes(coordinator: Coordinator) -> APIRouter:
         return await answer(await run_in_threadpool(coordinator.score, request), wait)
 
     @routes.post("/lookup", summary="Score a few IDs at once, if the label party releases scores")
-    def lookup(request: api.LookupRequest) -> api.LookupResponse:
-        return coordinator.lookup(request)
+    async def lookup(request: api.LookupRequest) -> api.LookupResponse:
+        return await to_thread.run_sync(coordinator.lookup, request, limiter=lookup_threads)
 
     @routes.post("/importance", summary="Queue a job that opens total gains, if every party allows it")
     async def importance(request: api.DiscloseRequest, wait: Wait = False) -> api.Job:
-        return await answer(await run_in_threadpool(coordinator.disclose, "importance", request), wait)
+        return await answer(await run_in_threadpool(coordinator.importance, request), wait)
 
     @routes.post("/export", summary="Queue a job that gives the label party a plain model, if all allow it")
     async def export(request: api.DiscloseRequest, wait: Wait = False) -> api.Job:
-        return await answer(await run_in_threadpool(coordinator.disclose, "export", request), wait)
+        return await answer(await run_in_threadpool(coordinator.export, request), wait)
 
     @routes.get("/jobs", summary="List jobs, newest first")
     def list_jobs(limit: Annotated[int, Query(ge=1, le=api.MAX_LISTED_JOBS)] = 100) -> api.JobList:

@@ -6,8 +6,9 @@ import threading
 import time
 from dataclasses import dataclass, field
 
+from veilboost.coordinator import jobs
 from veilboost.coordinator.attempt import Attempt
-from veilboost.coordinator.chores import Chores
+from veilboost.coordinator.catalog import Catalog
 from veilboost.coordinator.config import CoordinatorConfig
 from veilboost.coordinator.dealing import Network
 from veilboost.coordinator.driver import Driver
@@ -17,9 +18,10 @@ from veilboost.services.errors import ServiceError
 from veilboost.services.logs import log, note
 from veilboost.services.metrics import RUNS
 from veilboost.services.serving import public_error
-from veilboost.services.spec import JobSpec
+from veilboost.services.specs import QueuedSpec
 
 _RETRY_SECONDS = 0.25
+_STOP_SECONDS = 2
 _WAIT_SECONDS = {"approval": 0.5, "busy": 3.0}
 
 
@@ -41,18 +43,21 @@ class _Turn:
 
 
 class Scheduler:
-    def __init__(self, config: CoordinatorConfig, store: Store, network: Network, chores: Chores) -> None:
-        self._config, self._store, self._network, self._chores = config, store, network, chores
+    def __init__(self, config: CoordinatorConfig, store: Store, network: Network, catalog: Catalog) -> None:
+        self._config, self._store, self._network, self._catalog = config, store, network, catalog
         self._changed = threading.Condition()
         self._turns: dict[str, _Turn] = {}
         self._not_before: dict[str, float] = {}
         self._awaited: dict[str, str | None] = {}
+        self._workers = [
+            threading.Thread(target=self._work, name="jobs", daemon=True) for _ in range(config.parallel_jobs)
+        ]
         self._stopping = False
 
     def start(self) -> None:
         """Jobs that were under way when the last process ended carry on by themselves."""
-        for _ in range(self._config.parallel_jobs):
-            threading.Thread(target=self._work, name="jobs", daemon=True).start()
+        for worker in self._workers:
+            worker.start()
 
     def stop(self) -> None:
         with self._changed:
@@ -60,6 +65,9 @@ class Scheduler:
             for turn in self._turns.values():
                 turn.cancel()
             self._changed.notify_all()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for worker in self._workers:
+            worker.join(max(deadline - time.monotonic(), 0))
 
     def wake(self) -> None:
         with self._changed:
@@ -88,7 +96,7 @@ class Scheduler:
             try:
                 if job := self._claim():
                     with self._store.holding_back(job):
-                        self._run(self._store.spec(job), self._turns[job])
+                        self._run(self._store.job(job).spec, self._turns[job])
             except Exception:  # such as a full disk; the job is still active, and is taken up again
                 log.exception("cannot record a job")
                 time.sleep(1)
@@ -110,7 +118,7 @@ class Scheduler:
                 self._changed.wait(_RETRY_SECONDS if self._not_before else None)
         return None
 
-    def _run(self, spec: JobSpec, turn: _Turn) -> None:
+    def _run(self, spec: QueuedSpec, turn: _Turn) -> None:
         while error := self._attempt(spec, turn):
             if turn.cancelled.is_set():
                 return
@@ -126,27 +134,28 @@ class Scheduler:
             first = turn.failing_since is None
             turn.failing_since = turn.failing_since or time.monotonic()
             if first:
-                note("attempt failed", logging.WARNING, job=spec.id, code=error.code, error=error.message)
+                note("attempt failed", logging.WARNING, **spec.named, code=error.code, error=error.message)
             if (
                 error.code != "unavailable"
                 or time.monotonic() - turn.failing_since >= self._config.patience_seconds
             ):
                 self._store.fail(spec.id, error)
-                note("job failed", logging.WARNING, job=spec.id, error=error.message)
+                note("job failed", logging.WARNING, **spec.named, error=error.message)
                 return
             self._store.update(spec.id, ("running", "waiting"), stage=f"trying again: {error.message}")
             if turn.cancelled.wait(_RETRY_SECONDS):
                 return
-        note("job succeeded", job=spec.id)
-        self._chores.settle(spec.parties)
+        note("job succeeded", **spec.named)
+        self._catalog.orders.settle(spec.parties)
 
-    def _attempt(self, spec: JobSpec, turn: _Turn) -> ServiceError | None:
+    def _attempt(self, spec: QueuedSpec, turn: _Turn) -> ServiceError | None:
         failure = None
         try:
             with Attempt(spec, self._network) as turn.attempt:
                 if turn.cancelled.is_set():
                     turn.attempt.stop()
-                Driver(turn.attempt, self._store, turn.progressed).drive(self._awaited.pop(spec.id, None))
+                awaited = self._awaited.pop(spec.id, None)
+                jobs.drive(Driver(turn.attempt, self._store, self._catalog, awaited, turn.progressed), spec)
         except Exception as error:
             failure = public_error(error, self._network.name)
         RUNS.labels(spec.kind, failure.code if failure else "ok").inc()

@@ -1,7 +1,7 @@
 """The coordinator, put together."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -32,6 +32,7 @@ def running(path: Path, reserved: bool = False) -> Iterator[None]:
     with holding(config.state), exporting(config.metrics, reserved):
         coordinator, tokens, tls = Coordinator(config, identity), Tokens(config), _api_tls(config, identity)
         with (
+            closing(coordinator.store),
             listening_to_members(
                 identity,
                 config.listen,

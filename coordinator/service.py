@@ -1,40 +1,30 @@
-"""The coordinator's API, which REST and gRPC both present."""
+"""The coordinator's API, which REST and gRPC both present. `asked_by` is the name of the caller's token."""
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import partial
-from typing import Literal, TypeVar
 
-import grpc
-from google.protobuf.empty_pb2 import Empty
-
-from veilboost.coordinator import specs
-from veilboost.coordinator.chores import Chores
+from veilboost.coordinator.catalog import Catalog
 from veilboost.coordinator.config import CoordinatorConfig
 from veilboost.coordinator.dealing import Network
+from veilboost.coordinator.jobs import export, importance, lookup, score, train
 from veilboost.coordinator.lookups import Lookups
 from veilboost.coordinator.scheduler import Scheduler
 from veilboost.coordinator.store import Store
 from veilboost.services import api
-from veilboost.services.channels import Channels, release
+from veilboost.services.channels import Channels
 from veilboost.services.errors import ServiceError
 from veilboost.services.identity import Identity
-from veilboost.services.logs import log
+from veilboost.services.logs import log, note
 from veilboost.services.names import party_of
-from veilboost.services.spec import JobSpec
-from veilboost.services.stubs.common_pb2 import DownloadRequest, LookupResponse
-from veilboost.services.stubs.party_pb2 import Selection
-from veilboost.services.stubs.party_pb2_grpc import PartyStub
-from veilboost.services.wire import error_of, from_message
-
-JobRequest = TypeVar("JobRequest", api.TrainRequest, api.ScoreRequest, api.DiscloseRequest)
+from veilboost.services.specs import QueuedSpec
+from veilboost.services.steps import Select
 
 MAX_ACTIVE_JOBS = 1000
 _TIDY_SECONDS = 1
-_DESCRIBE_SECONDS = 3
 
 
 class Coordinator:
@@ -43,38 +33,53 @@ class Coordinator:
         self.store = Store(config.state / "coordinator.db")
         self.network = Network(config.name, Channels(identity))
         self._parties = {card.name: card for card in identity.parties}
-        self._chores = Chores(self.store, self.network.channels, self._parties)
-        self._scheduler = Scheduler(config, self.store, self.network, self._chores)
+        self.catalog = Catalog(self.store, self.network, self._parties)
+        self._scheduler = Scheduler(config, self.store, self.network, self.catalog)
         self._lookups = Lookups(self.network)
 
     @contextmanager
     def working(self) -> Iterator[None]:
         stopping = threading.Event()
         self._scheduler.start()
-        threading.Thread(target=self._keep_tidy, args=(stopping,), name="tidy", daemon=True).start()
+        for work in (self._keep_tidy, self.catalog.keep_fresh):
+            threading.Thread(target=work, args=(stopping,), name="tidy", daemon=True).start()
         try:
             yield
         finally:
             stopping.set()
             self._scheduler.stop()
 
-    def train(self, request: api.TrainRequest) -> api.Job:
-        return self._submit("train", request, specs.training, request.replace)
+    def train(self, request: api.TrainRequest, asked_by: str | None = None) -> api.Job:
+        spec = train.specify(
+            self.model(request.continue_from) if request.continue_from else None, request, asked_by
+        )
+        self.catalog.await_start()
+        with self.store.changing():
+            if earlier := self._repeated(spec, request):
+                return earlier
+            if not request.dry_run:
+                self.store.replaced_by(spec, request.replace)
+                if not request.replace:
+                    self.store.check_unclaimed(spec.model)
+            job = self._queue(spec, request, request.replace)
+        self._scheduler.wake()
+        return job
 
-    def score(self, request: api.ScoreRequest) -> api.Job:
-        return self._submit("score", request, specs.scoring)
+    def score(self, request: api.ScoreRequest, asked_by: str | None = None) -> api.Job:
+        return self._submit(score.specify(self.model(request.model), request, asked_by), request)
 
-    def disclose(self, kind: Literal["importance", "export"], request: api.DiscloseRequest) -> api.Job:
-        return self._submit(kind, request, partial(specs.disclosure, kind))
+    def importance(self, request: api.DiscloseRequest, asked_by: str | None = None) -> api.Job:
+        return self._submit(importance.specify(self.model(request.model), asked_by), request)
 
-    def lookup(self, request: api.LookupRequest) -> api.LookupResponse:
-        released = self._lookup(request, Selection(ids=request.ids), None)
-        if released is None:
-            return api.LookupResponse(rows=[api.ScoredRow(id=text, matched=False) for text in request.ids])
-        return from_message(released, api.LookupResponse)
+    def export(self, request: api.DiscloseRequest, asked_by: str | None = None) -> api.Job:
+        return self._submit(export.specify(self.model(request.model), asked_by), request)
+
+    def lookup(self, request: api.LookupRequest, asked_by: str | None = None) -> api.LookupResponse:
+        unmatched = api.LookupResponse(rows=[api.ScoredRow(id=text, matched=False) for text in request.ids])
+        return self._lookup(request, Select(asked_by=asked_by, ids=request.ids), None) or unmatched
 
     def lookup_for(self, party: str, request: api.ScoreRequest, ticket: str) -> None:
-        self._lookup(request, Selection(ticket=ticket), party)
+        self._lookup(request, Select(asked_by=f"{party}'s owner", ticket=ticket), party)
 
     def job(self, job: str) -> api.Job:
         return self.store.job(job, trees=True)
@@ -84,87 +89,90 @@ class Coordinator:
         found = self.store.job(job)
         return self.job(job) if found.ended else found
 
-    def jobs(self, limit: int = 100) -> api.JobList:
-        return api.JobList(jobs=self.store.jobs(min(limit, api.MAX_LISTED_JOBS)))
+    def jobs(self, limit: int = 100, parties: Collection[str] | None = None) -> api.JobList:
+        return api.JobList(jobs=self.store.jobs(min(limit, api.MAX_LISTED_JOBS), parties))
 
-    def cancel(self, job: str) -> api.Job:
-        return self._scheduler.cancel(job)
+    def cancel(self, job: str, asked_by: str | None = None) -> api.Job:
+        found = self._scheduler.cancel(job)
+        note("job cancelled", job=job, asked_by=asked_by)
+        return found
 
-    def resume(self, job: str) -> api.Job:
-        return self._scheduler.resume(job)
+    def resume(self, job: str, asked_by: str | None = None) -> api.Job:
+        found = self._scheduler.resume(job)
+        note("job resumed", job=job, asked_by=asked_by)
+        return found
 
-    def delete_job(self, job: str) -> None:
-        parties = self.store.spec(job).parties
-        self.store.delete_job(job)
-        self._chores.settle(parties)
+    def delete_job(self, job: str, asked_by: str | None = None) -> None:
+        parties = self.store.job(job).spec.parties
+        self.store.delete_job(job, asked_by)
+        note("job deleted", job=job, asked_by=asked_by)
+        self.catalog.orders.settle(parties)
 
-    def download(self, job: str, file: str) -> Iterator[bytes]:
+    def download(self, job: str, file: str, asked_by: str | None = None) -> Iterator[bytes]:
         found = self.store.job(job)
         if found.state != "succeeded":
             raise ServiceError("conflict", f"job {job} has no results: its state is {found.state!r}")
         self._check_known([found.label_party])
-        call = self._party(found.label_party).Download(DownloadRequest(job=job, file=file))
-        try:
-            yield from (chunk.data for chunk in call)
-        except grpc.RpcError as failure:
-            raise error_of(failure, found.label_party) from None
-        finally:
-            release(call)
+        return self.network.party(found.label_party).download(job, file, asked_by)
 
     def model(self, model: str) -> api.Model:
-        return self.store.model(model)[0]
+        return self.catalog.get(model)[0]
 
     def models(self) -> api.ModelList:
+        self.catalog.await_start()
         return api.ModelList(models=self.store.models())
 
-    def delete_model(self, model: str) -> None:
+    def delete_model(self, model: str, asked_by: str | None = None) -> None:
         found = self.model(model)
-        self.store.delete_model(found.id)
-        self._chores.settle(map(party_of, found.datasets))
+        self.store.delete_model(found, asked_by)
+        note("model deleted", job=found.id, name=found.name, asked_by=asked_by)
+        self.catalog.orders.settle(map(party_of, found.datasets))
 
     def parties(self) -> api.PartyList:
-        calls = {
-            name: self._party(name).Describe.future(Empty(), _DESCRIBE_SECONDS) for name in self._parties
-        }
-        statuses = []
-        for name, call in calls.items():
-            status = api.PartyStatus(name=name, address=self._parties[name].address, reachable=True)
-            try:
-                status.datasets = list(call.result().datasets)
-            except grpc.RpcError as failure:
-                error = error_of(failure, name)
-                status.reachable, status.problem = error.code != "unavailable", error.message
-            statuses.append(status)
-        return api.PartyList(parties=statuses)
+        with ThreadPoolExecutor(len(self._parties) + 1) as pool:
+            return api.PartyList(parties=list(pool.map(self._status, self._parties)))
+
+    def _status(self, party: str) -> api.PartyStatus:
+        status = api.PartyStatus(name=party, address=self._parties[party].address, reachable=True)
+        try:
+            status.offers = self.network.party(party).describe().offers
+            status.datasets = [offer.dataset for offer in status.offers]
+        except ServiceError as error:
+            status.reachable, status.problem = error.code != "unavailable", error.message
+        return status
 
     def _lookup(
-        self, request: api.LookupRequest | api.ScoreRequest, selection: Selection, owner: str | None
-    ) -> LookupResponse | None:
-        model, shape = self.store.model(request.model)
+        self, request: api.LookupRequest | api.ScoreRequest, select: Select, owner: str | None
+    ) -> api.LookupResponse | None:
+        model, shape = self.catalog.get(request.model)
         if owner not in (None, model.label_party):
             raise ServiceError("refused", f"only {model.label_party} gets the scores of model {model.name}")
-        spec = specs.lookups(model, request.datasets, released=owner is None, reasons=request.reasons)
+        spec = lookup.specify(model, request.datasets, released=owner is None, reasons=request.reasons)
         self._check_known(spec.parties)
-        return self._lookups.score(spec, shape, selection)
+        try:
+            return self._lookups.score(spec, shape, select)
+        except ServiceError:
+            now = self.model(request.model)
+            if now.id == model.id or now.label_party != model.label_party:
+                raise
+        return self._lookup(request, select, owner)  # the model was replaced meanwhile
 
-    def _submit(
-        self,
-        kind: str,
-        request: JobRequest,
-        specify: Callable[[Store, JobRequest], JobSpec],
-        replace: bool = False,
-    ) -> api.Job:
-        digest = hashlib.sha256((kind + request.model_dump_json(exclude_defaults=True)).encode()).hexdigest()
+    def _submit(self, spec: QueuedSpec, request: api.JobRequest) -> api.Job:
         with self.store.changing():
-            if earlier := self.store.job_with_key(request.request_key, digest):
-                return earlier
-            spec = specify(self.store, request)
-            self._check_known(spec.parties)
-            if len(self.store.active_jobs()) >= MAX_ACTIVE_JOBS:
-                raise ServiceError("capacity", f"{MAX_ACTIVE_JOBS} jobs are queued; wait, or cancel some")
-            job = api.Job(stage="queued", created=datetime.now(UTC), **dict(spec))
-            self.store.add_job(job, spec, replace, request.request_key, digest)
+            job = self._repeated(spec, request) or self._queue(spec, request)
         self._scheduler.wake()
+        return job
+
+    def _repeated(self, spec: QueuedSpec, request: api.JobRequest) -> api.Job | None:
+        return self.store.job_with_key(spec.label_party, request.request_key, _digest(spec, request))
+
+    def _queue(self, spec: QueuedSpec, request: api.JobRequest, replace: bool = False) -> api.Job:
+        self._check_known(spec.parties)
+        if len(self.store.active_jobs()) >= MAX_ACTIVE_JOBS:
+            raise ServiceError("capacity", f"{MAX_ACTIVE_JOBS} jobs are queued; wait, or cancel some")
+        job = api.Job(spec=spec, stage="queued", created=datetime.now(UTC))
+        self.store.add_job(job, replace, request.request_key, _digest(spec, request))
+        note("job queued", **spec.named, kind=spec.kind)
         return job
 
     def _check_known(self, parties: list[str]) -> None:
@@ -175,13 +183,14 @@ class Coordinator:
                     "not_found", f"the coordinator has no card of a party {party!r}; it has: {known}"
                 )
 
-    def _party(self, name: str) -> PartyStub:
-        return PartyStub(self.network.channels.to(name))
-
     def _keep_tidy(self, stopping: threading.Event) -> None:
         while not stopping.wait(_TIDY_SECONDS):
             try:
                 self._lookups.expire()
-                self._chores.settle()
+                self.catalog.orders.settle()
             except Exception:
                 log.exception("cannot tidy")
+
+
+def _digest(spec: QueuedSpec, request: api.JobRequest) -> str:
+    return hashlib.sha256((spec.kind + request.model_dump_json(exclude_defaults=True)).encode()).hexdigest()

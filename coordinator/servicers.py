@@ -33,11 +33,11 @@ class ForCallers(CoordinatorServicer):
         return to_message(self._coordinator.lookup(from_message(request, api.LookupRequest)), LookupResponse)
 
     def Importance(self, request: messages.DiscloseRequest, context: Context) -> messages.Job:
-        job = self._coordinator.disclose("importance", from_message(request, api.DiscloseRequest))
+        job = self._coordinator.importance(from_message(request, api.DiscloseRequest))
         return to_message(job, messages.Job)
 
     def Export(self, request: messages.DiscloseRequest, context: Context) -> messages.Job:
-        job = self._coordinator.disclose("export", from_message(request, api.DiscloseRequest))
+        job = self._coordinator.export(from_message(request, api.DiscloseRequest))
         return to_message(job, messages.Job)
 
     def GetJob(self, request: messages.JobRequest, context: Context) -> messages.Job:
@@ -91,7 +91,7 @@ class ForParties(DealerServicer):
     def Deal(self, request: StreamRequest, context: Context) -> Iterator[Chunk]:
         # The stream is chosen by the caller's certificate, so no request can name another party's.
         party = caller_of(self._identity, context).name
-        outbox = self._coordinator.network.outboxes.get((request.run, request.session, party))
+        outbox = self._coordinator.network.outboxes.get((request.attempt, request.session, party))
         if outbox is None:
             raise stopped()
         return outbox.serve(context)
@@ -101,4 +101,8 @@ class ForParties(DealerServicer):
             model=request.model, datasets=tuple(request.datasets), reasons=request.reasons
         )
         self._coordinator.lookup_for(caller_of(self._identity, context).name, asked, request.ticket)
+        return Empty()
+
+    def Refresh(self, request: Empty, context: Context) -> Empty:
+        self._coordinator.catalog.refresh()
         return Empty()

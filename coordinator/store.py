@@ -1,52 +1,66 @@
-"""Jobs, models and the decisions that parties have yet to carry out, in SQLite."""
+"""Jobs, models and the orders that parties have yet to carry out, in SQLite."""
 
+import json
 import sqlite3
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from veilboost.boosting.plans import ModelShape
-from veilboost.services.api import Failure, Job, JobState, Model, Tree
+from veilboost.services.api import Failure, Job, JobState, Model, Round
 from veilboost.services.errors import ServiceError
 from veilboost.services.names import party_of
-from veilboost.services.spec import JobSpec
+from veilboost.services.specs import TrainSpec, from_format_1
 from veilboost.services.state import Database
-from veilboost.services.stubs.party_pb2 import SettleRequest
+from veilboost.services.steps import Order
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS jobs (
-    id TEXT PRIMARY KEY, state TEXT NOT NULL, record TEXT NOT NULL, spec TEXT NOT NULL,
+    id TEXT PRIMARY KEY, state TEXT NOT NULL, record TEXT NOT NULL,
     replaces INTEGER NOT NULL, request_key TEXT UNIQUE, request TEXT NOT NULL
 );
 CREATE INDEX IF NOT EXISTS jobs_by_state ON jobs (state);
-CREATE TABLE IF NOT EXISTS trees (job TEXT, round INTEGER, record TEXT NOT NULL, PRIMARY KEY (job, round));
+CREATE TABLE IF NOT EXISTS rounds (job TEXT, round INTEGER, record TEXT NOT NULL, PRIMARY KEY (job, round));
 CREATE TABLE IF NOT EXISTS models (
     id TEXT PRIMARY KEY, name TEXT UNIQUE NOT NULL, record TEXT NOT NULL, shape TEXT NOT NULL
 );
-CREATE TABLE IF NOT EXISTS chores (
-    number INTEGER PRIMARY KEY AUTOINCREMENT, party TEXT NOT NULL, action INTEGER NOT NULL, job TEXT NOT NULL
+CREATE TABLE IF NOT EXISTS orders (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, party TEXT NOT NULL, job TEXT NOT NULL, record TEXT NOT NULL
 )
 """
 
 ACTIVE: tuple[JobState, ...] = ("queued", "waiting", "running")
 
 
-class Chore(NamedTuple):
-    number: int
-    action: SettleRequest.Action.ValueType
-    job: str
+def _from_format_1(database: Database) -> None:
+    for job, record, spec in database.rows("SELECT id, record, spec FROM jobs"):
+        found = Job.model_validate(json.loads(record) | {"spec": from_format_1(json.loads(spec))})
+        # Its request's digest cannot be made again, so any request with its key finds it.
+        query = "UPDATE jobs SET record = ?, request_key = ? || '/' || request_key, request = '' WHERE id = ?"
+        database.rows(query, found.stored(), found.label_party, job)
+    database.rows("ALTER TABLE jobs DROP COLUMN spec")
+    database.rows("INSERT INTO rounds SELECT * FROM trees")
+    for number, party, action, job in database.rows("SELECT * FROM chores"):
+        order = Order(action=("keep model", "delete model", "delete job")[action - 1], job=job)
+        database.rows("INSERT INTO orders VALUES (?, ?, ?, ?)", number, party, job, order.model_dump_json())
+    database.rows("DROP TABLE trees")
+    database.rows("DROP TABLE chores")
 
 
 class Store:
     def __init__(self, path: Path) -> None:
-        self._database = Database(path, _SCHEMA)
+        self._database = Database(path, _SCHEMA, _from_format_1)
         self._changed = threading.Condition()
         self._unsaved: dict[str, Job] = {}
         self._held_back: set[str] = set()
         self.revision = 0
+        self.orders_given = 0
+
+    def close(self) -> None:
+        self._database.close()
 
     @contextmanager
     def changing(self, durable: bool = True) -> Iterator[None]:
@@ -74,31 +88,40 @@ class Store:
         with self._changed:
             self._changed.wait_for(lambda: self.revision != seen, seconds)
 
-    def add_job(self, job: Job, spec: JobSpec, replaces: bool, key: str | None, request: str) -> None:
-        values = (job.id, job.state, job.model_dump_json(), spec.model_dump_json(), replaces, key, request)
+    def add_job(self, job: Job, replaces: bool, key: str | None, request: str) -> None:
+        values = (job.id, job.state, job.stored(), replaces, key and f"{job.label_party}/{key}", request)
         with self.changing():
-            self._database.rows("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
+            self._database.rows("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?)", *values)
 
-    def job_with_key(self, key: str | None, request: str) -> Job | None:
-        for job, earlier in self._database.rows("SELECT id, request FROM jobs WHERE request_key = ?", key):
-            if earlier != request:
+    def job_with_key(self, label_party: str, key: str | None, request: str) -> Job | None:
+        """Each label party has request keys of its own."""
+        query = "SELECT id, request FROM jobs WHERE request_key = ?"
+        for job, earlier in self._database.rows(query, key and f"{label_party}/{key}"):
+            if earlier not in (request, ""):
                 raise ServiceError("conflict", f"job {job} has this request key, but other settings")
             return self.job(job)
         return None
+
+    def has_job(self, job: str) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM jobs WHERE id = ?", job))
 
     def job(self, job: str, trees: bool = False) -> Job:
         with self._database.transaction(durable=False):
             found = self._shown(self._field(job, "record"))
             if trees:
-                rows = self._database.rows("SELECT record FROM trees WHERE job = ? ORDER BY round", job)
-                found.trees = [Tree.model_validate_json(record) for (record,) in rows]
+                rows = self._database.rows("SELECT record FROM rounds WHERE job = ? ORDER BY round", job)
+                found.trees = [Round.model_validate_json(record) for (record,) in rows]
         return found
 
-    def spec(self, job: str) -> JobSpec:
-        return JobSpec.model_validate_json(self._field(job, "spec"))
-
-    def jobs(self, limit: int) -> list[Job]:
-        rows = self._database.rows("SELECT record FROM jobs ORDER BY rowid DESC LIMIT ?", limit)
+    def jobs(self, limit: int, parties: Collection[str] | None = None) -> list[Job]:
+        """Newest first. With `parties`, only the jobs that one of them takes part in."""
+        query = """
+        SELECT record FROM jobs WHERE ? OR EXISTS (
+            SELECT 1 FROM json_each(record, '$.spec.datasets') AS source, json_each(?) AS party
+            WHERE instr(source.value, party.value || '/') = 1
+        ) ORDER BY rowid DESC LIMIT ?
+        """
+        rows = self._database.rows(query, parties is None, json.dumps(list(parties or ())), limit)
         return [self._shown(record) for (record,) in rows]
 
     def active_jobs(self) -> list[str]:
@@ -115,7 +138,7 @@ class Store:
             changed = current.model_copy(update=changes)
             changed.finished = datetime.now(UTC) if changed.ended else None
             query = "UPDATE jobs SET state = ?, record = ? WHERE id = ?"
-            self._database.rows(query, changed.state, changed.model_dump_json(), job)
+            self._database.rows(query, changed.state, changed.stored(), job)
         self._unsaved.pop(job, None)
         return changed
 
@@ -128,19 +151,19 @@ class Store:
             self._unsaved[job] = self.job(job).model_copy(update=changes)
             self._wake()
 
-    def add_tree(self, job: str, number: int, tree: Tree) -> None:
+    def add_round(self, job: str, number: int, record: Round) -> None:
         with self.changing(durable=False):
-            self._database.rows("DELETE FROM trees WHERE job = ? AND round >= ?", job, number)
-            self._database.rows("INSERT INTO trees VALUES (?, ?, ?)", job, number, tree.model_dump_json())
+            self._database.rows("DELETE FROM rounds WHERE job = ? AND round >= ?", job, number)
+            self._database.rows("INSERT INTO rounds VALUES (?, ?, ?)", job, number, record.model_dump_json())
 
-    def delete_job(self, job: str) -> None:
+    def delete_job(self, job: str, asked_by: str | None) -> None:
         with self.changing():
             found = self.job(job)
             if not found.ended:
                 raise ServiceError("conflict", f"job {job} has not ended; cancel it first")
             self._database.rows("DELETE FROM jobs WHERE id = ?", job)
-            self._database.rows("DELETE FROM trees WHERE job = ?", job)
-            self._assign(found.datasets, SettleRequest.DROP_JOB, job)
+            self._database.rows("DELETE FROM rounds WHERE job = ?", job)
+            self._order(found.datasets, Order(action="delete job", job=job, asked_by=asked_by))
 
     def find_model(self, model: str) -> tuple[Model, ModelShape] | None:
         query = "SELECT record, shape FROM models WHERE ? IN (name, id)"
@@ -148,57 +171,63 @@ class Store:
             return Model.model_validate_json(record), ModelShape.model_validate_json(shape)
         return None
 
-    def model(self, model: str) -> tuple[Model, ModelShape]:
-        if found := self.find_model(model):
-            return found
-        raise ServiceError(
-            "not_found", f"there is no model {model[:70]!r}; list the models to see their names"
-        )
-
     def models(self) -> list[Model]:
-        rows = self._database.rows("SELECT record FROM models ORDER BY rowid DESC")
-        return [Model.model_validate_json(record) for (record,) in rows]
+        rows = self._database.rows("SELECT record FROM models")
+        models = (Model.model_validate_json(record) for (record,) in rows)
+        return sorted(models, key=lambda model: model.created, reverse=True)
 
-    def check_name(self, name: str, replaces: bool) -> Model | None:
-        """The model that a new one of this name would replace."""
-        found = self.find_model(name)
-        if found and not (replaces and found[0].name == name):
-            raise ServiceError(
-                "conflict", f"a model named {name!r} exists; choose another name, or replace it"
-            )
-        return found[0] if found else None
+    def replaced_by(self, spec: TrainSpec, replaces: bool | None = None) -> Model | None:
+        """The model that has this job's name now. Raises unless the job may replace it."""
+        found = self.find_model(spec.model)
+        if not found or (older := found[0]).id == spec.id:
+            return None
+        replaces = self._field(spec.id, "replaces") if replaces is None else replaces
+        if replaces and (older.name, older.label_party) == (spec.model, spec.label_party):
+            return older
+        remedy = ", or replace it" if older.label_party == spec.label_party else ""
+        raise ServiceError("conflict", f"a model named {spec.model!r} exists; choose another name{remedy}")
 
     def check_unclaimed(self, name: str) -> None:
         """Refuse now what would otherwise be refused only after training."""
-        query = "SELECT id, spec FROM jobs WHERE state IN (?, ?, ?) AND json_extract(spec, '$.model') = ?"
-        for job, text in self._database.rows(query, *ACTIVE, name):
-            if (spec := JobSpec.model_validate_json(text)).kind == "train" and not spec.dry_run:
+        query = (
+            "SELECT record FROM jobs WHERE state IN (?, ?, ?) AND json_extract(record, '$.spec.model') = ?"
+        )
+        for (record,) in self._database.rows(query, *ACTIVE, name):
+            if isinstance(spec := self._current(record).spec, TrainSpec) and not spec.dry_run:
                 raise ServiceError(
-                    "conflict", f"job {job} is making a model named {name!r}; choose another name"
+                    "conflict", f"job {spec.id} is making a model named {name!r}; choose another name"
                 )
 
     def add_model(self, model: Model, shape: ModelShape) -> None:
-        """The moment at which a model comes to exist. Every party has sealed its part by now."""
+        """The moment at which a model comes to exist, or gets its name. Every party has sealed its part."""
         with self.changing():
-            if older := self.check_name(model.name, self._field(model.id, "replaces")):
-                self.delete_model(older.id)
+            self.forget_model(model.id)
             values = (model.id, model.name, model.model_dump_json(), shape.model_dump_json())
             self._database.rows("INSERT INTO models VALUES (?, ?, ?, ?)", *values)
-            self._assign(model.datasets, SettleRequest.KEEP_MODEL, model.id)
+            self._order(model.datasets, Order(action="keep model", job=model.id))
 
-    def delete_model(self, model: str) -> None:
+    def forget_model(self, model: str) -> None:
+        """The parties keep what they have."""
         with self.changing():
-            found, _ = self.model(model)
-            self._database.rows("DELETE FROM models WHERE id = ?", found.id)
-            self._assign(found.datasets, SettleRequest.DROP_MODEL, found.id)
+            self._database.rows("DELETE FROM models WHERE id = ?", model)
 
-    def chores(self, party: str) -> list[Chore]:
-        query = "SELECT number, action, job FROM chores WHERE party = ? ORDER BY number"
-        return [Chore(*row) for row in self._database.rows(query, party)]
+    def delete_model(self, model: Model, asked_by: str | None) -> None:
+        with self.changing():
+            self.forget_model(model.id)
+            self._order(model.datasets, Order(action="delete model", job=model.id, asked_by=asked_by))
 
-    def finish_chore(self, chore: Chore) -> None:
+    def orders(self, party: str) -> dict[int, Order]:
+        """By their numbers, oldest first."""
+        rows = self._database.rows("SELECT number, record FROM orders WHERE party = ? ORDER BY number", party)
+        return {number: Order.model_validate_json(record) for number, record in rows}
+
+    def unsettled(self) -> set[str]:
+        """The jobs and models about which some party has an order to carry out."""
+        return {job for (job,) in self._database.rows("SELECT job FROM orders")}
+
+    def finish_order(self, number: int) -> None:
         with self._database.transaction(durable=False):
-            self._database.rows("DELETE FROM chores WHERE number = ?", chore.number)
+            self._database.rows("DELETE FROM orders WHERE number = ?", number)
 
     def _current(self, record: str) -> Job:
         job = Job.model_validate_json(record)
@@ -210,11 +239,11 @@ class Store:
             job.state, job.stage, job.finished = "running", "finishing", None
         return job
 
-    def _assign(self, datasets: Collection[str], action: int, job: str) -> None:
+    def _order(self, datasets: Collection[str], order: Order) -> None:
+        self.orders_given += 1
         for party in map(party_of, datasets):
-            self._database.rows(
-                "INSERT INTO chores (party, action, job) VALUES (?, ?, ?)", party, action, job
-            )
+            query = "INSERT INTO orders (party, job, record) VALUES (?, ?, ?)"
+            self._database.rows(query, party, order.job, order.model_dump_json())
 
     def _field(self, job: str, column: str) -> Any:
         for (value,) in self._database.rows(f"SELECT {column} FROM jobs WHERE id = ?", job):

@@ -1,54 +1,89 @@
 """A party's own record of its jobs, approvals and spent budgets."""
 
+import json
+import secrets
 import time
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from veilboost.party.config import Policy
 from veilboost.services.api import MAX_LISTED_JOBS, OwnJob
 from veilboost.services.errors import ServiceError
-from veilboost.services.spec import JobSpec
+from veilboost.services.specs import JobSpec, from_format_1
 from veilboost.services.state import Database
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS jobs (
-    id TEXT PRIMARY KEY, digest TEXT NOT NULL, record TEXT NOT NULL,
-    approved INTEGER, charged INTEGER NOT NULL DEFAULT 0
+    id TEXT PRIMARY KEY, salt TEXT NOT NULL, record TEXT NOT NULL,
+    approved INTEGER, charged INTEGER NOT NULL DEFAULT 0, played INTEGER NOT NULL DEFAULT 0
 );
-CREATE TABLE IF NOT EXISTS alignments (
-    job TEXT, number INTEGER, ids TEXT NOT NULL, PRIMARY KEY (job, number)
+CREATE TABLE IF NOT EXISTS inputs (
+    job TEXT, number INTEGER, joint TEXT NOT NULL, own TEXT NOT NULL, PRIMARY KEY (job, number)
 );
+CREATE TABLE IF NOT EXISTS metrics (job TEXT, round INTEGER, record TEXT NOT NULL, PRIMARY KEY (job, round));
+CREATE TABLE IF NOT EXISTS approvals (model TEXT PRIMARY KEY, approved INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS spending (minute INTEGER PRIMARY KEY, jobs INTEGER NOT NULL, rows INTEGER NOT NULL)
 """
+
+
+def _from_format_1(database: Database) -> None:
+    """The models that exist at the upgrade count as approved."""
+    database.rows("DROP TABLE alignments")
+    database.rows("ALTER TABLE jobs RENAME COLUMN digest TO salt")
+    database.rows("ALTER TABLE jobs ADD COLUMN played INTEGER NOT NULL DEFAULT 0")
+    for (text,) in database.rows("SELECT record FROM jobs"):
+        record = json.loads(text)
+        job = OwnJob.model_validate(record | {"spec": from_format_1(record)})
+        query = "UPDATE jobs SET salt = ?, record = ? WHERE id = ?"
+        database.rows(query, secrets.token_hex(32), job.stored(), job.id)
+        if job.kind == "train" and job.state in ("sealed", "succeeded"):
+            database.rows("INSERT INTO approvals VALUES (?, 1)", job.id)
+
+
+class Marks(NamedTuple):
+    """Each stays the same for as long as the tables that it stands for do, and tells nothing else."""
+
+    joint: str
+    own: str
 
 
 class Ledger:
     def __init__(self, party: str, path: Path) -> None:
         self._party = party
-        self._database = Database(path, _SCHEMA)
-        for (job,) in self._database.rows('SELECT id FROM jobs WHERE record LIKE \'%"state":"running"%\''):
+        self._database = Database(path, _SCHEMA, _from_format_1)
+        for (job,) in self._database.rows(
+            "SELECT id FROM jobs WHERE json_extract(record, '$.state') = 'running'"
+        ):
             self.update(job, state="failed", error="the server stopped during the job")
+
+    def close(self) -> None:
+        self._database.close()
 
     def enter(self, spec: JobSpec) -> bool:
         """Record a job, and say whether it is new. Its ID can never come to mean another job."""
         with self._database.transaction():
-            known = self._database.rows("SELECT digest FROM jobs WHERE id = ?", spec.id)
+            known = self.find(spec.id)
             if not known:
-                job = OwnJob(state="pending", created=datetime.now(UTC), **dict(spec))
-                query = "INSERT INTO jobs (id, digest, record) VALUES (?, ?, ?)"
-                self._database.rows(query, spec.id, spec.digest(), job.model_dump_json())
-            elif known[0][0] != spec.digest():
+                job = OwnJob(spec=spec, state="pending", created=datetime.now(UTC))
+                query = "INSERT INTO jobs (id, salt, record) VALUES (?, ?, ?)"
+                self._database.rows(query, spec.id, secrets.token_hex(32), job.stored())
+            elif known.spec.digest() != spec.digest():
                 raise ServiceError("refused", f"{self._party} knows job {spec.id} with other settings")
             return not known
 
-    def job(self, job: str) -> OwnJob:
+    def find(self, job: str) -> OwnJob | None:
         for (record,) in self._database.rows("SELECT record FROM jobs WHERE id = ?", job):
             return OwnJob.model_validate_json(record)
+        return None
+
+    def job(self, job: str) -> OwnJob:
+        if found := self.find(job):
+            return found
         raise ServiceError("not_found", f"{self._party} has no job {job[:70]!r}")
 
     def is_unfinished(self, job: str) -> bool:
-        known = self._database.rows("SELECT 1 FROM jobs WHERE id = ?", job)
-        return bool(known) and self.job(job).state != "succeeded"
+        return (found := self.find(job)) is not None and found.state != "succeeded"
 
     def jobs(self) -> list[OwnJob]:
         rows = self._database.rows("SELECT record FROM jobs ORDER BY rowid DESC LIMIT ?", MAX_LISTED_JOBS)
@@ -56,8 +91,17 @@ class Ledger:
 
     def update(self, job: str, **changes: object) -> None:
         with self._database.transaction(durable=False):
-            record = self.job(job).model_copy(update=changes).model_dump_json()
+            record = self.job(job).model_copy(update=changes).stored()
             self._database.rows("UPDATE jobs SET record = ? WHERE id = ?", record, job)
+
+    def add_metrics(self, job: str, number: int, metrics: dict[str, float]) -> None:
+        with self._database.transaction(durable=False):
+            self._database.rows("DELETE FROM metrics WHERE job = ? AND round >= ?", job, number)
+            self._database.rows("INSERT INTO metrics VALUES (?, ?, ?)", job, number, json.dumps(metrics))
+
+    def history(self, job: str) -> list[dict[str, float]]:
+        rows = self._database.rows("SELECT record FROM metrics WHERE job = ? ORDER BY round", job)
+        return [json.loads(record) for (record,) in rows]
 
     def decide(self, job: str, approve: bool) -> None:
         with self._database.transaction():
@@ -66,8 +110,16 @@ class Ledger:
             self._database.rows("UPDATE jobs SET approved = ? WHERE id = ?", approve, job)
 
     def decision(self, job: str) -> bool | None:
-        [(approved,)] = self._database.rows("SELECT approved FROM jobs WHERE id = ?", job)
+        approved = self._field(job, "approved")
         return None if approved is None else bool(approved)
+
+    def decide_model(self, model: str, approve: bool) -> None:
+        with self._database.transaction():
+            self._database.rows("INSERT OR REPLACE INTO approvals VALUES (?, ?)", model, approve)
+
+    def model_decision(self, model: str) -> bool | None:
+        found = self._database.rows("SELECT approved FROM approvals WHERE model = ?", model)
+        return bool(found[0][0]) if found else None
 
     def charge_job(self, job: str, policy: Policy) -> None:
         """Once for a job, however many attempts it takes."""
@@ -76,19 +128,29 @@ class Ledger:
                 self._spend(policy, jobs=1)
                 self._database.rows("UPDATE jobs SET charged = 1 WHERE id = ?", job)
 
-    def charge_alignment(self, spec: JobSpec, number: int, ids: str, policy: Policy) -> None:
-        """`ids` stands for all parties' IDs. Matching other IDs than before tells as much as a new job."""
+    def salt(self, job: str) -> bytes:
+        """The secret under which this party marks the job's tables."""
+        return bytes.fromhex(self._field(job, "salt"))
+
+    def marks(self, job: str, number: int) -> Marks | None:
+        """Of the job's data sets of this number, as they were when it was charged for."""
+        found = self._database.rows("SELECT joint, own FROM inputs WHERE job = ? AND number = ?", job, number)
+        return Marks(*found[0]) if found else None
+
+    def bind(self, job: str, number: int, marks: Marks, policy: Policy) -> None:
+        """Other inputs than before make a new job."""
         with self._database.transaction():
-            known = self._database.rows(
-                "SELECT ids FROM alignments WHERE job = ? AND number = ?", spec.id, number
-            )
-            if known == [(ids,)]:
-                return
-            if known:
-                self._spend(policy, jobs=1)
-                if spec.kind != "lookup":  # lookups are approved for data sets that keep changing
-                    self._database.rows("UPDATE jobs SET approved = NULL WHERE id = ? AND approved", spec.id)
-            self._database.rows("INSERT OR REPLACE INTO alignments VALUES (?, ?, ?)", spec.id, number, ids)
+            if (known := self.marks(job, number)) != marks:
+                if known:
+                    self._renew(job, policy)
+                self._database.rows("INSERT OR REPLACE INTO inputs VALUES (?, ?, ?, ?)", job, number, *marks)
+
+    def play_from(self, job: str, rounds: int, policy: Policy) -> None:
+        """Every party has stored these rounds. Fewer than before make a new job."""
+        with self._database.transaction(durable=False):
+            if rounds < self._field(job, "played"):
+                self._renew(job, policy)
+            self._database.rows("UPDATE jobs SET played = ? WHERE id = ?", rounds, job)
 
     def check_rows(self, rows: int, policy: Policy) -> None:
         self._check(policy, 0, rows)
@@ -97,6 +159,13 @@ class Ledger:
         """For each attempt, since one that fails late may already have given out scores."""
         with self._database.transaction(durable=False):
             self._spend(policy, rows=rows)
+
+    def _field(self, job: str, column: str) -> Any:
+        return self._database.rows(f"SELECT {column} FROM jobs WHERE id = ?", job)[0][0]
+
+    def _renew(self, job: str, policy: Policy) -> None:
+        self._spend(policy, jobs=1)
+        self._database.rows("UPDATE jobs SET approved = NULL WHERE id = ? AND approved", job)
 
     def _check(self, policy: Policy, jobs: int, rows: int) -> None:
         [(jobs_spent, rows_spent)] = self._database.rows(

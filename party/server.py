@@ -1,21 +1,19 @@
 """The party server, put together."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
-import grpc
-
 from veilboost.party.policy import LiveConfig
-from veilboost.party.servicers import ForCoordinator, ForOwner, ForPeers
-from veilboost.party.site import Site
+from veilboost.party.service import Party
+from veilboost.party.servicers import register
 from veilboost.services.identity import Card
 from veilboost.services.logs import start_logging
 from veilboost.services.membership import checked_identity
 from veilboost.services.metrics import exporting
 from veilboost.services.serving import listening_to_members
 from veilboost.services.state import holding
-from veilboost.services.stubs import owner_pb2_grpc, party_pb2_grpc
 
 
 @contextmanager
@@ -31,13 +29,10 @@ def running(path: Path, reserved: bool = False) -> Iterator[None]:
         "veilboost.v1.Owner": lambda caller: caller == identity.card,
     }
     with holding(config.state), exporting(config.metrics, reserved):
-        site = Site(live, identity, config.state)
-
-        def register(server: grpc.Server) -> None:
-            party_pb2_grpc.add_PartyServicer_to_server(ForCoordinator(site), server)
-            party_pb2_grpc.add_PeerServicer_to_server(ForPeers(site), server)
-            owner_pb2_grpc.add_OwnerServicer_to_server(ForOwner(site), server)
-
-        with listening_to_members(identity, config.listen, access, register, reserved):
+        party = Party(live, identity, config.state)
+        with (
+            closing(party),
+            listening_to_members(identity, config.listen, access, partial(register, party), reserved),
+        ):
+            party.start()
             yield
-        site.runs.wait(seconds=3)

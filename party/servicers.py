@@ -1,130 +1,86 @@
-"""The party's gRPC services, one for each kind of caller."""
+"""The party's gRPC services, one for each kind of caller. Protobuf goes no further in than this."""
 
-import secrets
 from collections.abc import Iterator
 
 import grpc
 from google.protobuf.empty_pb2 import Empty
 
-from veilboost.party.attempts import attempt
-from veilboost.party.policy import check_release
-from veilboost.party.results import SCORE_FILES
-from veilboost.party.site import Site, Ticket
+from veilboost.party.runner import run_attempt
+from veilboost.party.service import Party
 from veilboost.services import api
-from veilboost.services.errors import ServiceError
-from veilboost.services.names import checked_name
 from veilboost.services.serving import Context, caller_of
+from veilboost.services.steps import Order
 from veilboost.services.stubs import owner_pb2, owner_pb2_grpc, party_pb2, party_pb2_grpc
 from veilboost.services.stubs.common_pb2 import Chunk, DownloadRequest, LookupRequest, LookupResponse
-from veilboost.services.stubs.dealer_pb2 import TicketRequest
-from veilboost.services.stubs.dealer_pb2_grpc import DealerStub
-from veilboost.services.wire import error_of, from_message, to_message
+from veilboost.services.wire import from_message, receive_steps, send_step, to_message
+
+
+def register(party: Party, server: grpc.Server) -> None:
+    party_pb2_grpc.add_PartyServicer_to_server(ForCoordinator(party), server)
+    party_pb2_grpc.add_PeerServicer_to_server(ForPeers(party), server)
+    owner_pb2_grpc.add_OwnerServicer_to_server(ForOwner(party), server)
 
 
 class _Servicer:
-    def __init__(self, site: Site) -> None:
-        self._site = site
-
-    def _download(self, request: DownloadRequest, recipient: str) -> Iterator[Chunk]:
-        pieces = self._site.results.read(request.job, request.file)
-        self._site.audit.record("downloaded", job=request.job, file=request.file, to=recipient)
-        return (Chunk(data=piece) for piece in pieces)
+    def __init__(self, party: Party) -> None:
+        self._party = party
 
 
 class ForCoordinator(_Servicer, party_pb2_grpc.PartyServicer):
     def Describe(self, request: Empty, context: Context) -> party_pb2.Description:
-        return party_pb2.Description(datasets=list(self._site.config.get().datasets))
+        return to_message(self._party.describe(), party_pb2.Description)
 
-    def Run(
-        self, request_iterator: Iterator[party_pb2.Command], context: Context
-    ) -> Iterator[party_pb2.Report]:
-        return attempt(self._site, request_iterator, context.add_callback)
+    def ListParts(self, request: Empty, context: Context) -> Iterator[party_pb2.Step]:
+        return send_step(self._party.custody.inventory())
 
-    def Settle(self, request: party_pb2.SettleRequest, context: Context) -> Empty:
-        site, job = self._site, checked_name(request.job)
-        site.runs.end(job)
-        match request.action:
-            case party_pb2.SettleRequest.KEEP_MODEL:
-                site.keep_model(job)
-            case party_pb2.SettleRequest.DROP_MODEL:
-                site.models.drop(job)
-                site.audit.record("model dropped", job=job)
-            case party_pb2.SettleRequest.DROP_JOB:
-                site.models.drop_checkpoint(job)
-                site.results.drop(job)
-                site.audit.record("job dropped", job=job)
-            case _:
-                raise ServiceError("invalid", "unknown action")
+    def Run(self, request_iterator: Iterator[party_pb2.Step], context: Context) -> Iterator[party_pb2.Step]:
+        commands = receive_steps(request_iterator, self._party.name)
+        for report in run_attempt(self._party, commands, context.add_callback):
+            yield from send_step(report)
+
+    def Settle(self, request: party_pb2.Order, context: Context) -> Empty:
+        self._party.settle(from_message(request, Order))
         return Empty()
 
     def Download(self, request: DownloadRequest, context: Context) -> Iterator[Chunk]:
-        check_release(self._site.config.get())
-        if request.file not in SCORE_FILES:
-            raise ServiceError(
-                "refused", f"only {' and '.join(SCORE_FILES)} can pass through the coordinator"
-            )
-        return self._download(request, "coordinator")
+        pieces = self._party.release(request.job, request.file, request.asked_by or None)
+        return (Chunk(data=piece) for piece in pieces)
 
 
 class ForPeers(_Servicer, party_pb2_grpc.PeerServicer):
     def Stream(self, request: party_pb2.StreamRequest, context: Context) -> Iterator[Chunk]:
-        return self._site.runs.outbox(request.run, caller_of(self._site.identity, context).name).serve(
-            context
-        )
+        peer = caller_of(self._party.identity, context).name
+        return self._party.attempts.outbox(request.attempt, peer).serve(context)
 
 
 class ForOwner(_Servicer, owner_pb2_grpc.OwnerServicer):
     def ListJobs(self, request: Empty, context: Context) -> owner_pb2.OwnJobList:
-        return owner_pb2.OwnJobList(jobs=map(self._with_files, self._site.ledger.jobs()))
+        return to_message(self._party.jobs(), owner_pb2.OwnJobList)
 
     def GetJob(self, request: owner_pb2.OwnJobRequest, context: Context) -> owner_pb2.OwnJob:
-        return self._with_files(self._site.ledger.job(request.id))
+        return to_message(self._party.job(request.id), owner_pb2.OwnJob)
 
     def Decide(self, request: owner_pb2.DecideRequest, context: Context) -> owner_pb2.OwnJob:
-        job = self._site.ledger.job(request.id).id
-        self._site.audit.record("approved" if request.approve else "rejected", job=job)
-        self._site.ledger.decide(job, request.approve)
-        if not request.approve:
-            self._site.runs.stop(job)
-        return self._with_files(self._site.ledger.job(job))
+        return to_message(self._party.decide(request.id, request.approve), owner_pb2.OwnJob)
 
     def Download(self, request: DownloadRequest, context: Context) -> Iterator[Chunk]:
-        return self._download(request, "owner")
+        return (Chunk(data=piece) for piece in self._party.download(request.job, request.file))
 
     def Lookup(self, request: LookupRequest, context: Context) -> LookupResponse:
-        site, asked = self._site, from_message(request, api.LookupRequest)
-        hub, number = site.identity.coordinator.name, secrets.token_hex(16)
-        ticket = site.tickets[number] = Ticket(asked.ids)
-        try:
-            stub = DealerStub(site.channels.to(hub))
-            stub.Lookup(
-                TicketRequest(
-                    model=asked.model, datasets=asked.datasets, ticket=number, reasons=asked.reasons
-                )
-            )
-        except grpc.RpcError as failure:
-            raise error_of(failure, hub) from None
-        finally:
-            del site.tickets[number]
-        assert ticket.response
-        return to_message(ticket.response, LookupResponse)
+        return to_message(self._party.lookup(from_message(request, api.LookupRequest)), LookupResponse)
 
     def ListModels(self, request: Empty, context: Context) -> owner_pb2.OwnModelList:
-        models = [
-            api.OwnModel(
-                id=stored.header.spec.id,
-                name=stored.header.spec.model,
-                datasets=stored.header.spec.datasets,
-                label_party=stored.header.spec.label_party,
-                rounds=stored.part.shape.rounds,
-                split_counts=stored.part.split_counts(),
-                classes=stored.part.classes or (),
-            )
-            for stored in self._site.models.all()
-        ]
-        return to_message(api.OwnModelList(models=models), owner_pb2.OwnModelList)
+        return to_message(self._party.custody.models(), owner_pb2.OwnModelList)
 
-    def _with_files(self, job: api.OwnJob) -> owner_pb2.OwnJob:
-        return to_message(
-            job.model_copy(update={"files": self._site.results.files(job.id)}), owner_pb2.OwnJob
-        )
+    def GetModel(self, request: owner_pb2.OwnModelRequest, context: Context) -> owner_pb2.OwnModel:
+        return to_message(self._party.custody.find(request.model), owner_pb2.OwnModel)
+
+    def DecideModel(self, request: owner_pb2.DecideRequest, context: Context) -> owner_pb2.OwnModel:
+        return to_message(self._party.decide_model(request.id, request.approve), owner_pb2.OwnModel)
+
+    def RestoreModel(self, request: owner_pb2.OwnModelRequest, context: Context) -> owner_pb2.OwnModel:
+        return to_message(self._party.restore_model(request.model), owner_pb2.OwnModel)
+
+    def DestroyModel(self, request: owner_pb2.OwnModelRequest, context: Context) -> Empty:
+        self._party.destroy_model(request.model)
+        return Empty()

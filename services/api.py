@@ -1,14 +1,34 @@
 """What callers send and get back, defined once for REST, gRPC and Python."""
 
+# mypy: disable-error-code="prop-decorator"
+
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    computed_field,
+    model_validator,
+)
 
 from veilboost.boosting.params import Params
-from veilboost.boosting.plans import MAX_EVALUATIONS, MAX_PARTIES
 from veilboost.services.errors import Code
-from veilboost.services.names import Name, Source, party_of
+from veilboost.services.names import Name, party_of
+from veilboost.services.specs import (
+    Evaluations,
+    Holdout,
+    JobSpec,
+    QueuedSpec,
+    Request,
+    Sources,
+    TrainOptions,
+    WithReasons,
+    at_most,
+)
 
 MAX_REQUEST_BYTES = 1 << 20
 MAX_LOOKUP_IDS = 1000
@@ -17,84 +37,36 @@ MAX_LISTED_JOBS = 1000
 JobState = Literal["queued", "waiting", "running", "succeeded", "failed", "cancelled"]
 
 
-def _distinct_parties(sources: tuple[str, ...]) -> tuple[str, ...]:
-    if not 2 <= len(sources) <= MAX_PARTIES:
-        raise ValueError(f"a job has 2 to {MAX_PARTIES} parties, not {len(sources)}")
-    if len({party_of(source) for source in sources}) < len(sources):
-        raise ValueError("a party appears twice; give one data set for each party")
-    return sources
+class JobRequest(Request):
+    request_key: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=200,
+        description="Repeating it returns its job and starts no other.",
+    )
 
 
-Sources = Annotated[
-    tuple[Source, ...],
-    AfterValidator(_distinct_parties),
-    Field(description="One PARTY/DATASET for each party.", examples=[["bank/customers", "telco/usage"]]),
-]
-RequestKey = Annotated[
-    str | None,
-    Field(min_length=1, max_length=200, description="Repeating a key returns its job and starts no other."),
-]
-Reasons = Annotated[bool, Field(description="Add each party's contribution to the scores, if all allow it.")]
-Holdout = Annotated[
-    float | None,
-    Field(gt=0, lt=1, description="The share of the common rows to validate on, and not train on."),
-]
-
-
-class Request(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class EvaluationSet(Request):
-    """Other rows on which each round's metrics are computed. A bare list of data sets will do."""
-
-    datasets: Sources
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_list(cls, given: Any) -> Any:
-        return {"datasets": given} if isinstance(given, list | tuple) else given
-
-
-Evaluations = Annotated[tuple[EvaluationSet, ...], Field(max_length=MAX_EVALUATIONS)]
-
-
-def check_evaluations(datasets: tuple[str, ...], evaluations: Evaluations) -> None:
-    for other in evaluations:
-        if set(map(party_of, other.datasets)) != set(map(party_of, datasets)):
-            raise ValueError("an evaluation set needs one data set from each party of the job, and no other")
-
-
-class TrainRequest(Request):
-    datasets: Sources
+class TrainRequest(JobRequest, TrainOptions):
     label_party: Name | None = Field(default=None, description="Default: the first party.")
-    params: Params = Params.model_validate({})
     model: Name | None = Field(default=None, description="The new model's name. Default: the job's ID.")
-    replace: bool = Field(default=False, description="Once it exists, delete an older model of that name.")
+    replace: bool = Field(default=False, description="Once it can score, delete an older model of that name.")
     continue_from: Name | None = Field(default=None, description="A stored model to add rounds to.")
-    dry_run: bool = Field(default=False, description="Stop after matching rows and estimating the cost.")
-    holdout: Holdout = None
-    evaluations: Evaluations = ()
-    request_key: RequestKey = None
 
     @model_validator(mode="after")
-    def _check_parties(self) -> Self:
-        check_evaluations(self.datasets, self.evaluations)
+    def _check_label_party(self) -> Self:
         if self.label_party not in (None, *map(party_of, self.datasets)):
             raise ValueError(f"the label party {self.label_party!r} has no data set in this job")
         return self
 
 
-class ScoreRequest(Request):
+class ScoreRequest(JobRequest):
     model: Name = Field(description="A model's name or ID.")
     datasets: Sources
-    reasons: Reasons = False
-    request_key: RequestKey = None
+    reasons: WithReasons = False
 
 
-class DiscloseRequest(Request):
+class DiscloseRequest(JobRequest):
     model: Name = Field(description="A model's name or ID.")
-    request_key: RequestKey = None
 
 
 class LookupRequest(Request):
@@ -102,10 +74,12 @@ class LookupRequest(Request):
 
     model: Name = Field(description="A model's name or ID.")
     datasets: Sources
-    ids: tuple[Annotated[str, StringConstraints(max_length=256)], ...] = Field(
-        min_length=1, max_length=MAX_LOOKUP_IDS
-    )
-    reasons: Reasons = False
+    ids: Annotated[
+        tuple[Annotated[str, StringConstraints(max_length=256)], ...],
+        Field(min_length=1, max_length=MAX_LOOKUP_IDS),
+        BeforeValidator(at_most(MAX_LOOKUP_IDS, "IDs")),
+    ]
+    reasons: WithReasons = False
 
 
 class ScoredRow(BaseModel):
@@ -130,24 +104,70 @@ class Estimate(BaseModel):
     traffic_bytes: int
 
 
-class Tree(BaseModel):
-    """One boosting round."""
-
+class Round(BaseModel):
     seconds: float
     bytes: int = Field(description="On all links, the dealer's too.")
     rounds: int = Field(description="Rounds of communication.")
-    metrics: dict[str, float] = {}
+    metrics: dict[str, float] = Field(default={}, description="If the label party releases them.")
 
 
-class Job(BaseModel):
-    id: str
-    kind: str
+def _from_spec(name: str, kind: Any, default: Any) -> Any:
+    """A setting that only some kinds of job have."""
+    return computed_field(return_type=kind)(property(lambda job: getattr(job.spec, name, default)))
+
+
+class JobRecord(BaseModel):
+    """What was asked is in `spec`. Its main fields can also be read from the record itself."""
+
+    spec: JobSpec = Field(discriminator="kind")
+
+    @computed_field
+    @property
+    def id(self) -> str:
+        return self.spec.id
+
+    @computed_field
+    @property
+    def kind(self) -> str:
+        return self.spec.kind
+
+    @computed_field
+    @property
+    def datasets(self) -> tuple[str, ...]:
+        return self.spec.datasets
+
+    @computed_field
+    @property
+    def label_party(self) -> str:
+        return self.spec.label_party
+
+    @computed_field
+    @property
+    def model(self) -> str:
+        return self.spec.model
+
+    @computed_field
+    @property
+    def asked_by(self) -> str | None:
+        return self.spec.asked_by
+
+    @computed_field
+    @property
+    def params(self) -> Params | None:
+        return getattr(self.spec, "params", None)
+
+    holdout = _from_spec("holdout", float | None, None)
+    evaluations = _from_spec("evaluations", Evaluations, ())
+    reasons = _from_spec("reasons", bool, False)
+
+    def stored(self) -> str:
+        return self.model_dump_json(round_trip=True)
+
+
+class Job(JobRecord):
+    spec: QueuedSpec = Field(discriminator="kind")
     state: JobState = "queued"
     stage: str = Field(default="", description="What the job is doing, for people to read.")
-    datasets: tuple[str, ...]
-    label_party: str
-    model: str = Field(description="The name of the model that the job makes or uses.")
-    params: Params | None = None
     created: datetime
     finished: datetime | None = None
     attempts: int = 0
@@ -158,12 +178,9 @@ class Job(BaseModel):
     seconds: float = Field(default=0, description="Running time over all attempts.")
     traffic_bytes: int = Field(default=0, description="Protocol bytes on all links, the dealer's too.")
     rounds_done: int = 0
-    metrics: dict[str, float] = Field(default={}, description="Those of the last round.")
-    trees: list[Tree] = Field(default=[], description="Left out of lists and of updates before the last.")
+    metrics: dict[str, float] = Field(default={}, description="The last round's, if they are released.")
+    trees: list[Round] = Field(default=[], description="Left out of lists and of updates before the last.")
     error: Failure | None = None
-    holdout: Holdout = None
-    reasons: Reasons = False
-    evaluations: Evaluations = ()
     evaluation_rows: tuple[int, ...] = Field(
         default=(), description="The common rows of each evaluation set."
     )
@@ -194,13 +211,22 @@ class Model(BaseModel):
     label_party: str
     params: Params
     rounds: int
-    rows: int
+    rows: int = Field(description="Rows common to all parties, those held out included.")
     created: datetime
     holdout: Holdout = None
+    held_out_rows: int | None = Field(default=None, description="Release 0.1 did not record them.")
+    asked_by: str | None = None
 
 
 class ModelList(BaseModel):
     models: list[Model]
+
+
+class Offer(BaseModel):
+    """A data set that its owner has opened."""
+
+    dataset: str
+    partners: tuple[str, ...]
 
 
 class PartyStatus(BaseModel):
@@ -209,6 +235,7 @@ class PartyStatus(BaseModel):
     reachable: bool
     problem: str | None = None
     datasets: list[str] = []
+    offers: list[Offer] = Field(default=[], description="The same data sets, with whom each is open to.")
 
 
 class PartyList(BaseModel):
@@ -218,43 +245,37 @@ class PartyList(BaseModel):
 OwnState = Literal["pending", "approved", "rejected", "running", "sealed", "succeeded", "failed"]
 
 
-class OwnJob(BaseModel):
+class OwnJob(JobRecord):
     """A job as one party saw it. Only that party's owner can read this."""
 
-    id: str
-    kind: str
     state: OwnState
-    datasets: tuple[str, ...]
-    label_party: str
-    model: str
-    params: Params | None = None
     created: datetime
     summary: dict[str, Any] = {}
     error: str | None = None
     files: list[str] = []
-    holdout: Holdout = None
-    reasons: Reasons = False
-    released: bool = Field(
-        default=False, description="Whether its IDs and scores pass through the coordinator."
+    history: list[dict[str, float]] = Field(
+        default=[], description="At the label party: each new round's metrics. Left out of lists."
     )
-    evaluations: Evaluations = ()
-    dry_run: bool = False
-    base: str | None = Field(default=None, description="The stored model that it uses or goes on from.")
+
+    base = _from_spec("base", str | None, None)
+    dry_run = _from_spec("dry_run", bool, False)
+    released = _from_spec("released", bool, False)
 
 
 class OwnJobList(BaseModel):
     jobs: list[OwnJob]
 
 
-class OwnModel(BaseModel):
-    id: str
-    name: str
-    datasets: tuple[str, ...]
-    label_party: str
-    rounds: int
+class OwnModel(Model):
+    """A model as one of its parties holds it."""
+
+    outputs: int = Field(description="How many numbers it gives the label party for each person.")
+    approved: bool = Field(description="Whether this party lets it score.")
+    deleted: datetime | None = Field(default=None, description="Its part can be restored for 30 days.")
     split_counts: dict[str, int]
     classes: tuple[str, ...] = ()
 
 
 class OwnModelList(BaseModel):
     models: list[OwnModel]
+    deleted: list[OwnModel] = Field(default=[], description="Those that can still be restored.")

@@ -145,5 +145,20 @@ class OwnerCaller(_Caller):
     def lookup(self, request: api.LookupRequest) -> api.LookupResponse:
         return self._get(self._stub.Lookup, to_message(request, common_pb2.LookupRequest), api.LookupResponse)
 
-    def models(self) -> list[api.OwnModel]:
-        return self._get(self._stub.ListModels, Empty(), api.OwnModelList).models
+    def models(self, deleted: bool = False) -> list[api.OwnModel]:
+        listed = self._get(self._stub.ListModels, Empty(), api.OwnModelList)
+        return listed.deleted if deleted else listed.models
+
+    def model(self, model: str) -> api.OwnModel:
+        return self._get(self._stub.GetModel, owner_pb2.OwnModelRequest(model=model), api.OwnModel)
+
+    def decide_model(self, model: str, approve: bool) -> api.OwnModel:
+        return self._get(
+            self._stub.DecideModel, owner_pb2.DecideRequest(id=model, approve=approve), api.OwnModel
+        )
+
+    def restore_model(self, model: str) -> api.OwnModel:
+        return self._get(self._stub.RestoreModel, owner_pb2.OwnModelRequest(model=model), api.OwnModel)
+
+    def destroy_model(self, model: str) -> None:
+        self._do(self._stub.DestroyModel, owner_pb2.OwnModelRequest(model=model))

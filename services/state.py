@@ -3,7 +3,7 @@
 import fcntl
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from veilboost.services.errors import ServiceError
 from veilboost.services.files import private_folder, sweep
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 
 
 @contextmanager
@@ -33,17 +33,28 @@ def holding(folder: Path) -> Iterator[None]:
 class Database:
     """One SQLite connection that all threads share."""
 
-    def __init__(self, path: Path, schema: str) -> None:
+    def __init__(self, path: Path, schema: str, from_format_1: Callable[["Database"], None]) -> None:
+        """`from_format_1` migrates, all or nothing. The tables that `schema` adds exist by then."""
         self._lock = threading.RLock()
         try:
             self._connection = sqlite3.connect(path, check_same_thread=False)
-            if self.rows("PRAGMA user_version")[0][0] > SCHEMA_VERSION:
+            if (version := self.rows("PRAGMA user_version")[0][0]) > SCHEMA_VERSION:
                 raise ServiceError("storage", f"{path} is from a later release; upgrade Veilboost")
-            self._connection.executescript(
-                f"PRAGMA journal_mode = WAL; BEGIN; {schema}; PRAGMA user_version = {SCHEMA_VERSION}; COMMIT"
-            )
+            self.rows("PRAGMA journal_mode = WAL")
+            with self.transaction():
+                for statement in schema.split(";"):
+                    self.rows(statement)
+                if version == 1:
+                    from_format_1(self)
+                self.rows(f"PRAGMA user_version = {SCHEMA_VERSION}")
         except sqlite3.Error as error:
-            raise ServiceError("storage", f"cannot open {path}: {error}") from None
+            text = f"cannot open {path}: {error}; restore it, or move it aside: no model is stored in it"
+            raise ServiceError("storage", text) from None
+
+    def close(self) -> None:
+        """Leave everything in the database's own file, and none of it in the write-ahead log."""
+        with self._lock:
+            self._connection.close()
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with self._lock:

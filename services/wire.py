@@ -1,6 +1,6 @@
 """The edge where pydantic models become protobuf messages, and errors become gRPC statuses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar, cast, get_args
 
 import grpc
@@ -8,13 +8,18 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from pydantic import BaseModel, ValidationError
 
-from veilboost.services.api import Request
+from veilboost.boosting.plans import MAX_ROWS
 from veilboost.services.errors import Code, ServiceError, explain
+from veilboost.services.identity import PROTOCOL
+from veilboost.services.specs import Request
+from veilboost.services.steps import Received, Step
+from veilboost.services.stubs import party_pb2
 
 M = TypeVar("M", bound=Message)
 P = TypeVar("P", bound=BaseModel)
 
 CHUNK_BYTES = 1 << 20
+_MAX_STEP_BYTES = 16 * MAX_ROWS  # a tag for each row of a data set
 CODE_TRAILER, PARTY_TRAILER = "veilboost-code", "veilboost-party"
 
 STATUS: dict[Code, grpc.StatusCode] = {
@@ -36,10 +41,13 @@ STATUS: dict[Code, grpc.StatusCode] = {
 
 
 def _exact(value: Any) -> Any:
-    """A Struct holds only doubles. Whole numbers stay whole, and those too large for one travel as text."""
+    """A Struct holds only doubles. Whole numbers stay whole, and those too large for one travel as text.
+
+    A protobuf map has no order, so its keys are sorted.
+    """
     match value:
         case dict():
-            return {key: _exact(item) for key, item in value.items()}
+            return {key: _exact(item) for key, item in sorted(value.items())}
         case list():
             return list(map(_exact, value))
         case float() if value.is_integer() and abs(value) <= 2**53:
@@ -71,6 +79,29 @@ def pieces(data: bytes | memoryview) -> Iterator[tuple[bytes, bool]]:
     """At least one piece, each with whether it is the last."""
     for start in range(0, max(len(data), 1), CHUNK_BYTES):
         yield bytes(data[start : start + CHUNK_BYTES]), start + CHUNK_BYTES >= len(data)
+
+
+def send_step(step: Step) -> Iterator[party_pb2.Step]:
+    body = step if isinstance(step, bytes) else step.model_dump_json().encode()
+    for piece, last in pieces(body):
+        yield party_pb2.Step(
+            version=party_pb2.Step.Version(protocol=PROTOCOL), name=type(step).__name__, body=piece, last=last
+        )
+
+
+def receive_steps(messages: Iterable[party_pb2.Step], member: str) -> Iterator[Received]:
+    """`member` is the receiver."""
+    body = bytearray()
+    for message in messages:
+        if (theirs := message.version.protocol) != PROTOCOL:
+            text = f"{member} speaks protocol {PROTOCOL}, not {theirs}; run the same release"
+            raise ServiceError("invalid", text)
+        body += message.body
+        if len(body) > _MAX_STEP_BYTES:
+            raise ServiceError("capacity", f"a data set has more than {MAX_ROWS:,} rows")
+        if message.last:
+            yield Received(message.name, body)
+            body = bytearray()
 
 
 def error_of(failure: grpc.RpcError, member: str) -> ServiceError:

@@ -167,7 +167,7 @@ class Cluster:
             path.write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
             settings = ({"label": "y"} if "y" in table else {}) | settings
         config = self.config(party)
-        shared = SharedDataset(path=path, **settings)
+        shared = SharedDataset(path=path, **{"partners": ["*"]} | settings)
         config.model_copy(update={"datasets": config.datasets | {dataset: shared}}).write(self.path(party))
         return f"{party}/{dataset}"
 

@@ -33,10 +33,10 @@ def _party_config(name: str) -> PartyConfig:
     customers, applicants = make_population().write(name, HOME / "tables")
     bank = name == PARTIES[0]
     datasets: dict[str, dict[str, object]] = {
-        "customers": {"path": customers, "label": [LABEL] if bank else []},
-        "applicants": {"path": applicants, "uses": ["score"]},
+        "customers": {"path": customers, "label": [LABEL] if bank else [], "partners": PARTIES},
+        "applicants": {"path": applicants, "uses": ["score"], "partners": PARTIES},
     }
-    policy = Policy(release_scores=bank, max_jobs=10_000)
+    policy = Policy(release_scores=bank, approve_models=False, max_jobs=10_000)
     return PartyConfig.model_validate(
         {"name": name, "listen": _LISTEN, "policy": policy, "datasets": datasets}
     )

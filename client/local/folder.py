@@ -9,7 +9,7 @@ from pathlib import Path
 from veilboost.coordinator.config import CoordinatorConfig
 from veilboost.coordinator.tokens import MAX_DAYS, Tokens
 from veilboost.errors import InputError
-from veilboost.party.config import PartyConfig, Policy, SharedDataset
+from veilboost.party.config import EVERYONE, PartyConfig, Policy, SharedDataset
 from veilboost.services.config import MemberConfig, read_toml
 from veilboost.services.files import private_folder
 from veilboost.services.identity import CARD_SUFFIX, Card
@@ -61,7 +61,8 @@ class Folder:
 
     def place_party(self, name: str, address: str) -> PartyConfig:
         new = PartyConfig(name=name, listen=address, cards=Path("..", _CARDS), policy=Policy.open())
-        self._place(new, listen=address)
+        self._place(new, listen=address, policy=new.policy)
+        self.set_datasets(name, self.datasets(name))
         return PartyConfig.load(self.config_path(name))
 
     def place_coordinator(self, address: str, grpc: str, rest: str | None) -> tuple[Card, str]:
@@ -84,14 +85,20 @@ class Folder:
         return PartyConfig.load(self.config_path(party)).datasets
 
     def set_datasets(self, party: str, datasets: Mapping[str, SharedDataset]) -> None:
-        self._edit(PartyConfig, party, datasets=dict(datasets))
+        """One person holds all the files, so each is open to every party."""
+        opened = {"partners": (EVERYONE,), "leaders": (EVERYONE,)}
+        self._edit(
+            PartyConfig,
+            party,
+            datasets={name: one.model_copy(update=opened) for name, one in datasets.items()},
+        )
 
-    def _place(self, new: MemberConfig, **addresses: str | None) -> Card:
+    def _place(self, new: MemberConfig, **changes: object) -> Card:
         """Make the member, or move the one that exists to the ports of this run."""
         if not self.config_path(new.name).exists():
             (self.members / new.name / new.key).unlink(missing_ok=True)  # left by an interrupted first start
             return init_member(self.members / new.name, new)
-        self._edit(type(new), new.name, **addresses)
+        self._edit(type(new), new.name, **changes)
         path = self.members / _CARDS / f"{new.name}{CARD_SUFFIX}"
         card = Card.load(path).model_copy(update={"address": new.listen})
         card.write(path)

@@ -25,7 +25,11 @@ class Offers:
     def settings_of(self, source: str) -> dict[str, Any]:
         party, _, name = source.partition("/")
         dataset = self._folder.datasets(party).get(name)
-        return dataset.model_dump(exclude={"path"}, exclude_defaults=True) if dataset else {}
+        return (
+            dataset.model_dump(exclude={"path", "partners", "leaders"}, exclude_defaults=True)
+            if dataset
+            else {}
+        )
 
     def frame_folder(self, party: str) -> Path:
         return self._folder.members / party / _FRAMES

@@ -7,12 +7,12 @@ from veilboost.boosting.model import ModelPart
 from veilboost.party.validation.result import Validation
 from veilboost.services.pages.charts import Chart, Line, by_round
 from veilboost.services.pages.templates import templates
-from veilboost.services.spec import JobSpec
+from veilboost.services.specs import TrainSpec
 
 _TEMPLATES = templates(Path(__file__).parent)
 
 
-def render(validation: Validation, spec: JobSpec, part: ModelPart) -> str:
+def render(validation: Validation, spec: TrainSpec, part: ModelPart) -> str:
     return _TEMPLATES.get_template("report.html").render(
         validation=validation,
         spec=spec,
@@ -22,7 +22,7 @@ def render(validation: Validation, spec: JobSpec, part: ModelPart) -> str:
     )
 
 
-def _charts(validation: Validation, spec: JobSpec) -> list[Chart]:
+def _charts(validation: Validation, spec: TrainSpec) -> list[Chart]:
     models = [
         ("together", validation.joint, "first"),
         (f"{validation.label_party} alone", validation.alone, "second"),

@@ -19,7 +19,7 @@ from veilboost.party.validation import baseline, splitting
 from veilboost.party.validation.metrics import Sample
 from veilboost.party.validation.report import render
 from veilboost.party.validation.result import Curves, Validation
-from veilboost.services.spec import JobSpec
+from veilboost.services.specs import TrainSpec
 
 _SHARE_SLACK = 0.05
 
@@ -33,7 +33,7 @@ class Outcome:
 class Study:
     """The table's first extra column, if it has one, is the one to hold out by."""
 
-    def __init__(self, table: Table, rows: NDArray[np.intp], targets: Targets, spec: JobSpec) -> None:
+    def __init__(self, table: Table, rows: NDArray[np.intp], targets: Targets, spec: TrainSpec) -> None:
         assert spec.holdout and spec.params
         self._spec, self._params, self._share = spec, spec.params, spec.holdout
         self._by = table.extras[0].name if table.extras else None

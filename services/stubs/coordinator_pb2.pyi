@@ -43,11 +43,11 @@ class TrainRequest(_message.Message):
     model: _builtins.str
     """The new model's name. Default: the job's ID."""
     replace: _builtins.bool
-    """Once the new model exists, delete an older one of that name."""
+    """Once the new model can score, delete an older one of that name."""
     continue_from: _builtins.str
     """A stored model to add `rounds` rounds to. The result is a new model."""
     dry_run: _builtins.bool
-    """Stop after matching the rows and estimating memory and traffic."""
+    """Only count the common rows, and estimate memory and traffic."""
     request_key: _builtins.str
     """A request that repeats an earlier one's key gets that job and starts no other."""
     holdout: _builtins.float
@@ -297,6 +297,8 @@ class Job(_message.Message):
     EVALUATIONS_FIELD_NUMBER: _builtins.int
     EVALUATION_ROWS_FIELD_NUMBER: _builtins.int
     ROUNDS_KEPT_FIELD_NUMBER: _builtins.int
+    ASKED_BY_FIELD_NUMBER: _builtins.int
+    SPEC_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     kind: _builtins.str
     """train, score, importance or export."""
@@ -322,6 +324,8 @@ class Job(_message.Message):
     reasons: _builtins.bool
     rounds_kept: _builtins.int
     """Rounds in the finished model. Early stopping keeps fewer than were grown."""
+    asked_by: _builtins.str
+    """The name of the token that asked for it."""
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -338,10 +342,10 @@ class Job(_message.Message):
     def estimate(self) -> Global___Estimate: ...
     @_builtins.property
     def metrics(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """Those of the last round."""
+        """Those of the last round, if the label party releases them."""
 
     @_builtins.property
-    def trees(self) -> _containers.RepeatedCompositeFieldContainer[Global___Tree]: ...
+    def trees(self) -> _containers.RepeatedCompositeFieldContainer[Global___Round]: ...
     @_builtins.property
     def error(self) -> _common_pb2.Failure: ...
     @_builtins.property
@@ -353,6 +357,10 @@ class Job(_message.Message):
     @_builtins.property
     def evaluation_rows(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The common rows of each evaluation set."""
+
+    @_builtins.property
+    def spec(self) -> _struct_pb2.Struct:
+        """All that was asked, as the parties agree to it."""
 
     def __init__(
         self,
@@ -376,7 +384,7 @@ class Job(_message.Message):
         traffic_bytes: _builtins.int = ...,
         rounds_done: _builtins.int = ...,
         metrics: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
-        trees: _abc.Iterable[Global___Tree] | None = ...,
+        trees: _abc.Iterable[Global___Round] | None = ...,
         error: _common_pb2.Failure | None = ...,
         holdout: _builtins.float | None = ...,
         reasons: _builtins.bool = ...,
@@ -384,11 +392,15 @@ class Job(_message.Message):
         evaluations: _abc.Iterable[_common_pb2.EvaluationSet] | None = ...,
         evaluation_rows: _abc.Iterable[_builtins.int] | None = ...,
         rounds_kept: _builtins.int | None = ...,
+        asked_by: _builtins.str | None = ...,
+        spec: _struct_pb2.Struct | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "created", b"created", "error", b"error", "estimate", b"estimate", "finished", b"finished", "holdout", b"holdout", "params", b"params", "rounds_kept", b"rounds_kept", "rows", b"rows", "setup_seconds", b"setup_seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "asked_by", b"asked_by", "created", b"created", "error", b"error", "estimate", b"estimate", "finished", b"finished", "holdout", b"holdout", "params", b"params", "rounds_kept", b"rounds_kept", "rows", b"rows", "setup_seconds", b"setup_seconds", "spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "attempts", b"attempts", "created", b"created", "datasets", b"datasets", "error", b"error", "estimate", b"estimate", "evaluation_rows", b"evaluation_rows", "evaluations", b"evaluations", "finished", b"finished", "gains", b"gains", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "metrics", b"metrics", "model", b"model", "params", b"params", "party_rows", b"party_rows", "reasons", b"reasons", "rounds_done", b"rounds_done", "rounds_kept", b"rounds_kept", "rows", b"rows", "seconds", b"seconds", "setup_seconds", b"setup_seconds", "stage", b"stage", "state", b"state", "traffic_bytes", b"traffic_bytes", "trees", b"trees"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "asked_by", b"asked_by", "attempts", b"attempts", "created", b"created", "datasets", b"datasets", "error", b"error", "estimate", b"estimate", "evaluation_rows", b"evaluation_rows", "evaluations", b"evaluations", "finished", b"finished", "gains", b"gains", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "metrics", b"metrics", "model", b"model", "params", b"params", "party_rows", b"party_rows", "reasons", b"reasons", "rounds_done", b"rounds_done", "rounds_kept", b"rounds_kept", "rows", b"rows", "seconds", b"seconds", "setup_seconds", b"setup_seconds", "spec", b"spec", "stage", b"stage", "state", b"state", "traffic_bytes", b"traffic_bytes", "trees", b"trees"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
+    _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015
     _WhichOneofReturnType__holdout: _TypeAlias = _typing.Literal["holdout"]  # noqa: Y015
     _WhichOneofArgType__holdout: _TypeAlias = _typing.Literal["_holdout", b"_holdout"]  # noqa: Y015
     _WhichOneofReturnType__rounds_kept: _TypeAlias = _typing.Literal["rounds_kept"]  # noqa: Y015
@@ -397,6 +409,8 @@ class Job(_message.Message):
     _WhichOneofArgType__rows: _TypeAlias = _typing.Literal["_rows", b"_rows"]  # noqa: Y015
     _WhichOneofReturnType__setup_seconds: _TypeAlias = _typing.Literal["setup_seconds"]  # noqa: Y015
     _WhichOneofArgType__setup_seconds: _TypeAlias = _typing.Literal["_setup_seconds", b"_setup_seconds"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__asked_by) -> _WhichOneofReturnType__asked_by | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__holdout) -> _WhichOneofReturnType__holdout | None: ...
     @_typing.overload
@@ -436,7 +450,7 @@ class Estimate(_message.Message):
 Global___Estimate: _TypeAlias = Estimate  # noqa: Y015
 
 @_typing.final
-class Tree(_message.Message):
+class Round(_message.Message):
     """One boosting round."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -486,7 +500,7 @@ class Tree(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Tree: _TypeAlias = Tree  # noqa: Y015
+Global___Round: _TypeAlias = Round  # noqa: Y015
 
 @_typing.final
 class JobList(_message.Message):
@@ -541,6 +555,8 @@ class Model(_message.Message):
     ROWS_FIELD_NUMBER: _builtins.int
     CREATED_FIELD_NUMBER: _builtins.int
     HOLDOUT_FIELD_NUMBER: _builtins.int
+    HELD_OUT_ROWS_FIELD_NUMBER: _builtins.int
+    ASKED_BY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The ID of the job that made it."""
     name: _builtins.str
@@ -548,6 +564,9 @@ class Model(_message.Message):
     rounds: _builtins.int
     rows: _builtins.int
     holdout: _builtins.float
+    held_out_rows: _builtins.int
+    """Of `rows`. Release 0.1 did not record them."""
+    asked_by: _builtins.str
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -566,13 +585,24 @@ class Model(_message.Message):
         rows: _builtins.int = ...,
         created: _timestamp_pb2.Timestamp | None = ...,
         holdout: _builtins.float | None = ...,
+        held_out_rows: _builtins.int | None = ...,
+        asked_by: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_holdout", b"_holdout", "created", b"created", "holdout", b"holdout", "params", b"params"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "params", b"params"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_holdout", b"_holdout", "created", b"created", "datasets", b"datasets", "holdout", b"holdout", "id", b"id", "label_party", b"label_party", "name", b"name", "params", b"params", "rounds", b"rounds", "rows", b"rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "datasets", b"datasets", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "label_party", b"label_party", "name", b"name", "params", b"params", "rounds", b"rounds", "rows", b"rows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
+    _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015
+    _WhichOneofReturnType__held_out_rows: _TypeAlias = _typing.Literal["held_out_rows"]  # noqa: Y015
+    _WhichOneofArgType__held_out_rows: _TypeAlias = _typing.Literal["_held_out_rows", b"_held_out_rows"]  # noqa: Y015
     _WhichOneofReturnType__holdout: _TypeAlias = _typing.Literal["holdout"]  # noqa: Y015
     _WhichOneofArgType__holdout: _TypeAlias = _typing.Literal["_holdout", b"_holdout"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__asked_by) -> _WhichOneofReturnType__asked_by | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__held_out_rows) -> _WhichOneofReturnType__held_out_rows | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__holdout) -> _WhichOneofReturnType__holdout | None: ...
 
 Global___Model: _TypeAlias = Model  # noqa: Y015
@@ -606,12 +636,17 @@ class PartyStatus(_message.Message):
     REACHABLE_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     DATASETS_FIELD_NUMBER: _builtins.int
+    OFFERS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     address: _builtins.str
     reachable: _builtins.bool
     problem: _builtins.str
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def offers(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Offer]:
+        """The same data sets, with whom each is open to."""
+
     def __init__(
         self,
         *,
@@ -620,10 +655,11 @@ class PartyStatus(_message.Message):
         reachable: _builtins.bool = ...,
         problem: _builtins.str | None = ...,
         datasets: _abc.Iterable[_builtins.str] | None = ...,
+        offers: _abc.Iterable[_common_pb2.Offer] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_problem", b"_problem", "problem", b"problem"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_problem", b"_problem", "address", b"address", "datasets", b"datasets", "name", b"name", "problem", b"problem", "reachable", b"reachable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_problem", b"_problem", "address", b"address", "datasets", b"datasets", "name", b"name", "offers", b"offers", "problem", b"problem", "reachable", b"reachable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__problem: _TypeAlias = _typing.Literal["problem"]  # noqa: Y015
     _WhichOneofArgType__problem: _TypeAlias = _typing.Literal["_problem", b"_problem"]  # noqa: Y015

@@ -59,14 +59,16 @@ class CoordinatorStub:
     ResumeJob: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.JobRequest, _coordinator_pb2.Job]
     """Queues a failed or cancelled job again. Training goes on from the last tree that all parties stored."""
     DeleteJob: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.JobRequest, _empty_pb2.Empty]
-    """Forgets a job that has ended, and removes its checkpoints and scores at the parties. Its model stays."""
+    """Forgets a job that has ended, and removes its checkpoints and scores at the parties. Its model and
+    validation stay.
+    """
     Download: _grpc.UnaryStreamMultiCallable[_common_pb2.DownloadRequest, _common_pb2.Chunk]
     """A result of a job, if the label party's config releases it."""
     GetModel: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.ModelRequest, _coordinator_pb2.Model]
     ListModels: _grpc.UnaryUnaryMultiCallable[_empty_pb2.Empty, _coordinator_pb2.ModelList]
     """Newest first."""
     DeleteModel: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.ModelRequest, _empty_pb2.Empty]
-    """A party that is down removes its part when it is back."""
+    """Each party keeps its part for 30 days, in which its owner can restore it."""
     ListParties: _grpc.UnaryUnaryMultiCallable[_empty_pb2.Empty, _coordinator_pb2.PartyList]
     """Asks every party for its data sets."""
 
@@ -96,14 +98,16 @@ class CoordinatorAsyncStub(CoordinatorStub):
     ResumeJob: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.JobRequest, _coordinator_pb2.Job]  # type: ignore[assignment]
     """Queues a failed or cancelled job again. Training goes on from the last tree that all parties stored."""
     DeleteJob: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.JobRequest, _empty_pb2.Empty]  # type: ignore[assignment]
-    """Forgets a job that has ended, and removes its checkpoints and scores at the parties. Its model stays."""
+    """Forgets a job that has ended, and removes its checkpoints and scores at the parties. Its model and
+    validation stay.
+    """
     Download: _aio.UnaryStreamMultiCallable[_common_pb2.DownloadRequest, _common_pb2.Chunk]  # type: ignore[assignment]
     """A result of a job, if the label party's config releases it."""
     GetModel: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.ModelRequest, _coordinator_pb2.Model]  # type: ignore[assignment]
     ListModels: _aio.UnaryUnaryMultiCallable[_empty_pb2.Empty, _coordinator_pb2.ModelList]  # type: ignore[assignment]
     """Newest first."""
     DeleteModel: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.ModelRequest, _empty_pb2.Empty]  # type: ignore[assignment]
-    """A party that is down removes its part when it is back."""
+    """Each party keeps its part for 30 days, in which its owner can restore it."""
     ListParties: _aio.UnaryUnaryMultiCallable[_empty_pb2.Empty, _coordinator_pb2.PartyList]  # type: ignore[assignment]
     """Asks every party for its data sets."""
 
@@ -196,7 +200,9 @@ class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
         request: _coordinator_pb2.JobRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
-        """Forgets a job that has ended, and removes its checkpoints and scores at the parties. Its model stays."""
+        """Forgets a job that has ended, and removes its checkpoints and scores at the parties. Its model and
+        validation stay.
+        """
 
     @_abc_1.abstractmethod
     def Download(
@@ -227,7 +233,7 @@ class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
         request: _coordinator_pb2.ModelRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
-        """A party that is down removes its part when it is back."""
+        """Each party keeps its part for 30 days, in which its owner can restore it."""
 
     @_abc_1.abstractmethod
     def ListParties(

@@ -8,7 +8,7 @@ from veilboost.services.stubs import common_pb2 as veilboost_dot_v1_dot_common__
 from veilboost.services.stubs import dealer_pb2 as veilboost_dot_v1_dot_dealer__pb2
 from veilboost.services.stubs import party_pb2 as veilboost_dot_v1_dot_party__pb2
 
-GRPC_GENERATED_VERSION = '1.86.1'
+GRPC_GENERATED_VERSION = '1.66.2'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -21,14 +21,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in veilboost/v1/dealer_pb2_grpc.py depends on'
+        + f' but the generated code in veilboost/v1/dealer_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class DealerStub:
+class DealerStub(object):
     """Missing associated documentation comment in .proto file."""
 
     def __init__(self, channel):
@@ -47,13 +47,18 @@ class DealerStub:
                 request_serializer=veilboost_dot_v1_dot_dealer__pb2.TicketRequest.SerializeToString,
                 response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                 _registered_method=True)
+        self.Refresh = channel.unary_unary(
+                '/veilboost.v1.Dealer/Refresh',
+                request_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+                response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                _registered_method=True)
 
 
-class DealerServicer:
+class DealerServicer(object):
     """Missing associated documentation comment in .proto file."""
 
     def Deal(self, request, context):
-        """The caller's own seed and corrections for one run. It can be opened once, and the dealer runs only
+        """The caller's own seed and corrections for one session. It can be opened once, and the dealer runs only
         a few MiB ahead of the reader.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -62,6 +67,13 @@ class DealerServicer:
 
     def Lookup(self, request, context):
         """Drives a lookup for the model's label party, which holds the IDs and gets the scores.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Refresh(self, request, context):
+        """The caller's model parts have changed, so the coordinator asks the parties for their lists again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -80,6 +92,11 @@ def add_DealerServicer_to_server(servicer, server):
                     request_deserializer=veilboost_dot_v1_dot_dealer__pb2.TicketRequest.FromString,
                     response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             ),
+            'Refresh': grpc.unary_unary_rpc_method_handler(
+                    servicer.Refresh,
+                    request_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                    response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'veilboost.v1.Dealer', rpc_method_handlers)
@@ -88,7 +105,7 @@ def add_DealerServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class Dealer:
+class Dealer(object):
     """Missing associated documentation comment in .proto file."""
 
     @staticmethod
@@ -134,6 +151,33 @@ class Dealer:
             target,
             '/veilboost.v1.Dealer/Lookup',
             veilboost_dot_v1_dot_dealer__pb2.TicketRequest.SerializeToString,
+            google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Refresh(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Dealer/Refresh',
+            google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             google_dot_protobuf_dot_empty__pb2.Empty.FromString,
             options,
             channel_credentials,

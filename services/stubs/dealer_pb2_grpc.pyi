@@ -35,21 +35,25 @@ class DealerStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> DealerAsyncStub: ...
     Deal: _grpc.UnaryStreamMultiCallable[_party_pb2.StreamRequest, _common_pb2.Chunk]
-    """The caller's own seed and corrections for one run. It can be opened once, and the dealer runs only
+    """The caller's own seed and corrections for one session. It can be opened once, and the dealer runs only
     a few MiB ahead of the reader.
     """
     Lookup: _grpc.UnaryUnaryMultiCallable[_dealer_pb2.TicketRequest, _empty_pb2.Empty]
     """Drives a lookup for the model's label party, which holds the IDs and gets the scores."""
+    Refresh: _grpc.UnaryUnaryMultiCallable[_empty_pb2.Empty, _empty_pb2.Empty]
+    """The caller's model parts have changed, so the coordinator asks the parties for their lists again."""
 
 @_typing.type_check_only
 class DealerAsyncStub(DealerStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Deal: _aio.UnaryStreamMultiCallable[_party_pb2.StreamRequest, _common_pb2.Chunk]  # type: ignore[assignment]
-    """The caller's own seed and corrections for one run. It can be opened once, and the dealer runs only
+    """The caller's own seed and corrections for one session. It can be opened once, and the dealer runs only
     a few MiB ahead of the reader.
     """
     Lookup: _aio.UnaryUnaryMultiCallable[_dealer_pb2.TicketRequest, _empty_pb2.Empty]  # type: ignore[assignment]
     """Drives a lookup for the model's label party, which holds the IDs and gets the scores."""
+    Refresh: _aio.UnaryUnaryMultiCallable[_empty_pb2.Empty, _empty_pb2.Empty]  # type: ignore[assignment]
+    """The caller's model parts have changed, so the coordinator asks the parties for their lists again."""
 
 class DealerServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -58,7 +62,7 @@ class DealerServicer(metaclass=_abc_1.ABCMeta):
         request: _party_pb2.StreamRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_common_pb2.Chunk], _abc.AsyncIterator[_common_pb2.Chunk]]:
-        """The caller's own seed and corrections for one run. It can be opened once, and the dealer runs only
+        """The caller's own seed and corrections for one session. It can be opened once, and the dealer runs only
         a few MiB ahead of the reader.
         """
 
@@ -69,5 +73,13 @@ class DealerServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
         """Drives a lookup for the model's label party, which holds the IDs and gets the scores."""
+
+    @_abc_1.abstractmethod
+    def Refresh(
+        self,
+        request: _empty_pb2.Empty,
+        context: _ServicerContext,
+    ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
+        """The caller's model parts have changed, so the coordinator asks the parties for their lists again."""
 
 def add_DealerServicer_to_server(servicer: DealerServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -44,12 +44,33 @@ class OwnJobRequest(_message.Message):
 Global___OwnJobRequest: _TypeAlias = OwnJobRequest  # noqa: Y015
 
 @_typing.final
+class OwnModelRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """An ID, or a name, which stands for the newest model of that name."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OwnModelRequest: _TypeAlias = OwnModelRequest  # noqa: Y015
+
+@_typing.final
 class DecideRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ID_FIELD_NUMBER: _builtins.int
     APPROVE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
+    """Of a job or a model."""
     approve: _builtins.bool
     def __init__(
         self,
@@ -88,6 +109,9 @@ class OwnJob(_message.Message):
     DRY_RUN_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
     EVALUATIONS_FIELD_NUMBER: _builtins.int
+    ASKED_BY_FIELD_NUMBER: _builtins.int
+    SPEC_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     kind: _builtins.str
     state: _builtins.str
@@ -105,6 +129,8 @@ class OwnJob(_message.Message):
     dry_run: _builtins.bool
     base: _builtins.str
     """The ID of the stored model that it uses or goes on from."""
+    asked_by: _builtins.str
+    """The name of the token that asked for it."""
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -121,6 +147,14 @@ class OwnJob(_message.Message):
 
     @_builtins.property
     def evaluations(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.EvaluationSet]: ...
+    @_builtins.property
+    def spec(self) -> _struct_pb2.Struct:
+        """All that was asked."""
+
+    @_builtins.property
+    def history(self) -> _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]:
+        """At the label party: the metrics of each new round. Left out of lists."""
+
     def __init__(
         self,
         *,
@@ -141,17 +175,24 @@ class OwnJob(_message.Message):
         dry_run: _builtins.bool = ...,
         base: _builtins.str | None = ...,
         evaluations: _abc.Iterable[_common_pb2.EvaluationSet] | None = ...,
+        asked_by: _builtins.str | None = ...,
+        spec: _struct_pb2.Struct | None = ...,
+        history: _abc.Iterable[_struct_pb2.Struct] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_error", b"_error", "_holdout", b"_holdout", "base", b"base", "created", b"created", "error", b"error", "holdout", b"holdout", "params", b"params", "summary", b"summary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_base", b"_base", "_error", b"_error", "_holdout", b"_holdout", "asked_by", b"asked_by", "base", b"base", "created", b"created", "error", b"error", "holdout", b"holdout", "params", b"params", "spec", b"spec", "summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_error", b"_error", "_holdout", b"_holdout", "base", b"base", "created", b"created", "datasets", b"datasets", "dry_run", b"dry_run", "error", b"error", "evaluations", b"evaluations", "files", b"files", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "model", b"model", "params", b"params", "reasons", b"reasons", "released", b"released", "state", b"state", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_base", b"_base", "_error", b"_error", "_holdout", b"_holdout", "asked_by", b"asked_by", "base", b"base", "created", b"created", "datasets", b"datasets", "dry_run", b"dry_run", "error", b"error", "evaluations", b"evaluations", "files", b"files", "history", b"history", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "model", b"model", "params", b"params", "reasons", b"reasons", "released", b"released", "spec", b"spec", "state", b"state", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
+    _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015
     _WhichOneofReturnType__base: _TypeAlias = _typing.Literal["base"]  # noqa: Y015
     _WhichOneofArgType__base: _TypeAlias = _typing.Literal["_base", b"_base"]  # noqa: Y015
     _WhichOneofReturnType__error: _TypeAlias = _typing.Literal["error"]  # noqa: Y015
     _WhichOneofArgType__error: _TypeAlias = _typing.Literal["_error", b"_error"]  # noqa: Y015
     _WhichOneofReturnType__holdout: _TypeAlias = _typing.Literal["holdout"]  # noqa: Y015
     _WhichOneofArgType__holdout: _TypeAlias = _typing.Literal["_holdout", b"_holdout"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__asked_by) -> _WhichOneofReturnType__asked_by | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__base) -> _WhichOneofReturnType__base | None: ...
     @_typing.overload
@@ -212,10 +253,28 @@ class OwnModel(_message.Message):
     ROUNDS_FIELD_NUMBER: _builtins.int
     SPLIT_COUNTS_FIELD_NUMBER: _builtins.int
     CLASSES_FIELD_NUMBER: _builtins.int
+    PARAMS_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    CREATED_FIELD_NUMBER: _builtins.int
+    HOLDOUT_FIELD_NUMBER: _builtins.int
+    HELD_OUT_ROWS_FIELD_NUMBER: _builtins.int
+    ASKED_BY_FIELD_NUMBER: _builtins.int
+    OUTPUTS_FIELD_NUMBER: _builtins.int
+    APPROVED_FIELD_NUMBER: _builtins.int
+    DELETED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
     label_party: _builtins.str
     rounds: _builtins.int
+    rows: _builtins.int
+    """Rows common to all parties, those held out included."""
+    holdout: _builtins.float
+    held_out_rows: _builtins.int
+    asked_by: _builtins.str
+    outputs: _builtins.int
+    """How many numbers it gives the label party for each person."""
+    approved: _builtins.bool
+    """Whether this party lets it score."""
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -225,6 +284,14 @@ class OwnModel(_message.Message):
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """At the label party of a classifier. Of two, the second is the positive one."""
+
+    @_builtins.property
+    def params(self) -> _struct_pb2.Struct: ...
+    @_builtins.property
+    def created(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def deleted(self) -> _timestamp_pb2.Timestamp:
+        """Its part can be restored for 30 days from then."""
 
     def __init__(
         self,
@@ -236,12 +303,32 @@ class OwnModel(_message.Message):
         rounds: _builtins.int = ...,
         split_counts: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         classes: _abc.Iterable[_builtins.str] | None = ...,
+        params: _struct_pb2.Struct | None = ...,
+        rows: _builtins.int = ...,
+        created: _timestamp_pb2.Timestamp | None = ...,
+        holdout: _builtins.float | None = ...,
+        held_out_rows: _builtins.int | None = ...,
+        asked_by: _builtins.str | None = ...,
+        outputs: _builtins.int = ...,
+        approved: _builtins.bool = ...,
+        deleted: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "deleted", b"deleted", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "params", b"params"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "datasets", b"datasets", "id", b"id", "label_party", b"label_party", "name", b"name", "rounds", b"rounds", "split_counts", b"split_counts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "approved", b"approved", "asked_by", b"asked_by", "classes", b"classes", "created", b"created", "datasets", b"datasets", "deleted", b"deleted", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "label_party", b"label_party", "name", b"name", "outputs", b"outputs", "params", b"params", "rounds", b"rounds", "rows", b"rows", "split_counts", b"split_counts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
+    _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015
+    _WhichOneofReturnType__held_out_rows: _TypeAlias = _typing.Literal["held_out_rows"]  # noqa: Y015
+    _WhichOneofArgType__held_out_rows: _TypeAlias = _typing.Literal["_held_out_rows", b"_held_out_rows"]  # noqa: Y015
+    _WhichOneofReturnType__holdout: _TypeAlias = _typing.Literal["holdout"]  # noqa: Y015
+    _WhichOneofArgType__holdout: _TypeAlias = _typing.Literal["_holdout", b"_holdout"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__asked_by) -> _WhichOneofReturnType__asked_by | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__held_out_rows) -> _WhichOneofReturnType__held_out_rows | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__holdout) -> _WhichOneofReturnType__holdout | None: ...
 
 Global___OwnModel: _TypeAlias = OwnModel  # noqa: Y015
 
@@ -250,16 +337,22 @@ class OwnModelList(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     MODELS_FIELD_NUMBER: _builtins.int
+    DELETED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___OwnModel]: ...
+    @_builtins.property
+    def deleted(self) -> _containers.RepeatedCompositeFieldContainer[Global___OwnModel]:
+        """Those that can still be restored."""
+
     def __init__(
         self,
         *,
         models: _abc.Iterable[Global___OwnModel] | None = ...,
+        deleted: _abc.Iterable[Global___OwnModel] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deleted", b"deleted", "models", b"models"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,7 +7,7 @@ from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from veilboost.services.stubs import common_pb2 as veilboost_dot_v1_dot_common__pb2
 from veilboost.services.stubs import owner_pb2 as veilboost_dot_v1_dot_owner__pb2
 
-GRPC_GENERATED_VERSION = '1.86.1'
+GRPC_GENERATED_VERSION = '1.66.2'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -20,14 +20,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in veilboost/v1/owner_pb2_grpc.py depends on'
+        + f' but the generated code in veilboost/v1/owner_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class OwnerStub:
+class OwnerStub(object):
     """Missing associated documentation comment in .proto file."""
 
     def __init__(self, channel):
@@ -66,9 +66,29 @@ class OwnerStub:
                 request_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
                 response_deserializer=veilboost_dot_v1_dot_owner__pb2.OwnModelList.FromString,
                 _registered_method=True)
+        self.GetModel = channel.unary_unary(
+                '/veilboost.v1.Owner/GetModel',
+                request_serializer=veilboost_dot_v1_dot_owner__pb2.OwnModelRequest.SerializeToString,
+                response_deserializer=veilboost_dot_v1_dot_owner__pb2.OwnModel.FromString,
+                _registered_method=True)
+        self.DecideModel = channel.unary_unary(
+                '/veilboost.v1.Owner/DecideModel',
+                request_serializer=veilboost_dot_v1_dot_owner__pb2.DecideRequest.SerializeToString,
+                response_deserializer=veilboost_dot_v1_dot_owner__pb2.OwnModel.FromString,
+                _registered_method=True)
+        self.RestoreModel = channel.unary_unary(
+                '/veilboost.v1.Owner/RestoreModel',
+                request_serializer=veilboost_dot_v1_dot_owner__pb2.OwnModelRequest.SerializeToString,
+                response_deserializer=veilboost_dot_v1_dot_owner__pb2.OwnModel.FromString,
+                _registered_method=True)
+        self.DestroyModel = channel.unary_unary(
+                '/veilboost.v1.Owner/DestroyModel',
+                request_serializer=veilboost_dot_v1_dot_owner__pb2.OwnModelRequest.SerializeToString,
+                response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                _registered_method=True)
 
 
-class OwnerServicer:
+class OwnerServicer(object):
     """Missing associated documentation comment in .proto file."""
 
     def ListJobs(self, request, context):
@@ -112,6 +132,33 @@ class OwnerServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetModel(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DecideModel(self, request, context):
+        """Lets a model score, or withdraws that at once.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RestoreModel(self, request, context):
+        """Takes back this party's part of a deleted model. The model is listed again once every party has.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DestroyModel(self, request, context):
+        """Removes this party's part for good. The model can then never score again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_OwnerServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -145,6 +192,26 @@ def add_OwnerServicer_to_server(servicer, server):
                     request_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                     response_serializer=veilboost_dot_v1_dot_owner__pb2.OwnModelList.SerializeToString,
             ),
+            'GetModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetModel,
+                    request_deserializer=veilboost_dot_v1_dot_owner__pb2.OwnModelRequest.FromString,
+                    response_serializer=veilboost_dot_v1_dot_owner__pb2.OwnModel.SerializeToString,
+            ),
+            'DecideModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.DecideModel,
+                    request_deserializer=veilboost_dot_v1_dot_owner__pb2.DecideRequest.FromString,
+                    response_serializer=veilboost_dot_v1_dot_owner__pb2.OwnModel.SerializeToString,
+            ),
+            'RestoreModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.RestoreModel,
+                    request_deserializer=veilboost_dot_v1_dot_owner__pb2.OwnModelRequest.FromString,
+                    response_serializer=veilboost_dot_v1_dot_owner__pb2.OwnModel.SerializeToString,
+            ),
+            'DestroyModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.DestroyModel,
+                    request_deserializer=veilboost_dot_v1_dot_owner__pb2.OwnModelRequest.FromString,
+                    response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'veilboost.v1.Owner', rpc_method_handlers)
@@ -153,7 +220,7 @@ def add_OwnerServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class Owner:
+class Owner(object):
     """Missing associated documentation comment in .proto file."""
 
     @staticmethod
@@ -308,6 +375,114 @@ class Owner:
             '/veilboost.v1.Owner/ListModels',
             google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             veilboost_dot_v1_dot_owner__pb2.OwnModelList.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Owner/GetModel',
+            veilboost_dot_v1_dot_owner__pb2.OwnModelRequest.SerializeToString,
+            veilboost_dot_v1_dot_owner__pb2.OwnModel.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DecideModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Owner/DecideModel',
+            veilboost_dot_v1_dot_owner__pb2.DecideRequest.SerializeToString,
+            veilboost_dot_v1_dot_owner__pb2.OwnModel.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RestoreModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Owner/RestoreModel',
+            veilboost_dot_v1_dot_owner__pb2.OwnModelRequest.SerializeToString,
+            veilboost_dot_v1_dot_owner__pb2.OwnModel.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DestroyModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Owner/DestroyModel',
+            veilboost_dot_v1_dot_owner__pb2.OwnModelRequest.SerializeToString,
+            google_dot_protobuf_dot_empty__pb2.Empty.FromString,
             options,
             channel_credentials,
             insecure,

@@ -47,6 +47,13 @@ class OwnerStub:
     """Scores a few IDs at the label party. Neither IDs nor scores reach the coordinator."""
     ListModels: _grpc.UnaryUnaryMultiCallable[_empty_pb2.Empty, _owner_pb2.OwnModelList]
     """The models of which this party holds a part, newest first."""
+    GetModel: _grpc.UnaryUnaryMultiCallable[_owner_pb2.OwnModelRequest, _owner_pb2.OwnModel]
+    DecideModel: _grpc.UnaryUnaryMultiCallable[_owner_pb2.DecideRequest, _owner_pb2.OwnModel]
+    """Lets a model score, or withdraws that at once."""
+    RestoreModel: _grpc.UnaryUnaryMultiCallable[_owner_pb2.OwnModelRequest, _owner_pb2.OwnModel]
+    """Takes back this party's part of a deleted model. The model is listed again once every party has."""
+    DestroyModel: _grpc.UnaryUnaryMultiCallable[_owner_pb2.OwnModelRequest, _empty_pb2.Empty]
+    """Removes this party's part for good. The model can then never score again."""
 
 @_typing.type_check_only
 class OwnerAsyncStub(OwnerStub):
@@ -62,6 +69,13 @@ class OwnerAsyncStub(OwnerStub):
     """Scores a few IDs at the label party. Neither IDs nor scores reach the coordinator."""
     ListModels: _aio.UnaryUnaryMultiCallable[_empty_pb2.Empty, _owner_pb2.OwnModelList]  # type: ignore[assignment]
     """The models of which this party holds a part, newest first."""
+    GetModel: _aio.UnaryUnaryMultiCallable[_owner_pb2.OwnModelRequest, _owner_pb2.OwnModel]  # type: ignore[assignment]
+    DecideModel: _aio.UnaryUnaryMultiCallable[_owner_pb2.DecideRequest, _owner_pb2.OwnModel]  # type: ignore[assignment]
+    """Lets a model score, or withdraws that at once."""
+    RestoreModel: _aio.UnaryUnaryMultiCallable[_owner_pb2.OwnModelRequest, _owner_pb2.OwnModel]  # type: ignore[assignment]
+    """Takes back this party's part of a deleted model. The model is listed again once every party has."""
+    DestroyModel: _aio.UnaryUnaryMultiCallable[_owner_pb2.OwnModelRequest, _empty_pb2.Empty]  # type: ignore[assignment]
+    """Removes this party's part for good. The model can then never score again."""
 
 class OwnerServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -110,5 +124,36 @@ class OwnerServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_owner_pb2.OwnModelList, _abc.Awaitable[_owner_pb2.OwnModelList]]:
         """The models of which this party holds a part, newest first."""
+
+    @_abc_1.abstractmethod
+    def GetModel(
+        self,
+        request: _owner_pb2.OwnModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_owner_pb2.OwnModel, _abc.Awaitable[_owner_pb2.OwnModel]]: ...
+
+    @_abc_1.abstractmethod
+    def DecideModel(
+        self,
+        request: _owner_pb2.DecideRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_owner_pb2.OwnModel, _abc.Awaitable[_owner_pb2.OwnModel]]:
+        """Lets a model score, or withdraws that at once."""
+
+    @_abc_1.abstractmethod
+    def RestoreModel(
+        self,
+        request: _owner_pb2.OwnModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_owner_pb2.OwnModel, _abc.Awaitable[_owner_pb2.OwnModel]]:
+        """Takes back this party's part of a deleted model. The model is listed again once every party has."""
+
+    @_abc_1.abstractmethod
+    def DestroyModel(
+        self,
+        request: _owner_pb2.OwnModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
+        """Removes this party's part for good. The model can then never score again."""
 
 def add_OwnerServicer_to_server(servicer: OwnerServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

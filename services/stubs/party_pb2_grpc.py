@@ -7,7 +7,7 @@ from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from veilboost.services.stubs import common_pb2 as veilboost_dot_v1_dot_common__pb2
 from veilboost.services.stubs import party_pb2 as veilboost_dot_v1_dot_party__pb2
 
-GRPC_GENERATED_VERSION = '1.86.1'
+GRPC_GENERATED_VERSION = '1.66.2'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -20,14 +20,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in veilboost/v1/party_pb2_grpc.py depends on'
+        + f' but the generated code in veilboost/v1/party_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class PartyStub:
+class PartyStub(object):
     """For the coordinator only.
     """
 
@@ -42,14 +42,19 @@ class PartyStub:
                 request_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
                 response_deserializer=veilboost_dot_v1_dot_party__pb2.Description.FromString,
                 _registered_method=True)
+        self.ListParts = channel.unary_stream(
+                '/veilboost.v1.Party/ListParts',
+                request_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+                response_deserializer=veilboost_dot_v1_dot_party__pb2.Step.FromString,
+                _registered_method=True)
         self.Run = channel.stream_stream(
                 '/veilboost.v1.Party/Run',
-                request_serializer=veilboost_dot_v1_dot_party__pb2.Command.SerializeToString,
-                response_deserializer=veilboost_dot_v1_dot_party__pb2.Report.FromString,
+                request_serializer=veilboost_dot_v1_dot_party__pb2.Step.SerializeToString,
+                response_deserializer=veilboost_dot_v1_dot_party__pb2.Step.FromString,
                 _registered_method=True)
         self.Settle = channel.unary_unary(
                 '/veilboost.v1.Party/Settle',
-                request_serializer=veilboost_dot_v1_dot_party__pb2.SettleRequest.SerializeToString,
+                request_serializer=veilboost_dot_v1_dot_party__pb2.Order.SerializeToString,
                 response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                 _registered_method=True)
         self.Download = channel.unary_stream(
@@ -59,19 +64,27 @@ class PartyStub:
                 _registered_method=True)
 
 
-class PartyServicer:
+class PartyServicer(object):
     """For the coordinator only.
     """
 
     def Describe(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """The data sets that its owner has opened.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListParts(self, request, context):
+        """One Inventory of the model parts that it holds.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Run(self, request_iterator, context):
-        """One attempt at a job. The party answers each command with one report, except where noted. When the
-        call ends, for any reason, the party drops the attempt's streams and memory.
+        """One attempt at a job: the coordinator's commands and the party's reports. When the call ends, for any
+        reason, the party drops the attempt's streams and memory.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -99,14 +112,19 @@ def add_PartyServicer_to_server(servicer, server):
                     request_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                     response_serializer=veilboost_dot_v1_dot_party__pb2.Description.SerializeToString,
             ),
+            'ListParts': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListParts,
+                    request_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                    response_serializer=veilboost_dot_v1_dot_party__pb2.Step.SerializeToString,
+            ),
             'Run': grpc.stream_stream_rpc_method_handler(
                     servicer.Run,
-                    request_deserializer=veilboost_dot_v1_dot_party__pb2.Command.FromString,
-                    response_serializer=veilboost_dot_v1_dot_party__pb2.Report.SerializeToString,
+                    request_deserializer=veilboost_dot_v1_dot_party__pb2.Step.FromString,
+                    response_serializer=veilboost_dot_v1_dot_party__pb2.Step.SerializeToString,
             ),
             'Settle': grpc.unary_unary_rpc_method_handler(
                     servicer.Settle,
-                    request_deserializer=veilboost_dot_v1_dot_party__pb2.SettleRequest.FromString,
+                    request_deserializer=veilboost_dot_v1_dot_party__pb2.Order.FromString,
                     response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             ),
             'Download': grpc.unary_stream_rpc_method_handler(
@@ -122,7 +140,7 @@ def add_PartyServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class Party:
+class Party(object):
     """For the coordinator only.
     """
 
@@ -154,6 +172,33 @@ class Party:
             _registered_method=True)
 
     @staticmethod
+    def ListParts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/veilboost.v1.Party/ListParts',
+            google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            veilboost_dot_v1_dot_party__pb2.Step.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Run(request_iterator,
             target,
             options=(),
@@ -168,8 +213,8 @@ class Party:
             request_iterator,
             target,
             '/veilboost.v1.Party/Run',
-            veilboost_dot_v1_dot_party__pb2.Command.SerializeToString,
-            veilboost_dot_v1_dot_party__pb2.Report.FromString,
+            veilboost_dot_v1_dot_party__pb2.Step.SerializeToString,
+            veilboost_dot_v1_dot_party__pb2.Step.FromString,
             options,
             channel_credentials,
             insecure,
@@ -195,7 +240,7 @@ class Party:
             request,
             target,
             '/veilboost.v1.Party/Settle',
-            veilboost_dot_v1_dot_party__pb2.SettleRequest.SerializeToString,
+            veilboost_dot_v1_dot_party__pb2.Order.SerializeToString,
             google_dot_protobuf_dot_empty__pb2.Empty.FromString,
             options,
             channel_credentials,
@@ -235,8 +280,8 @@ class Party:
             _registered_method=True)
 
 
-class PeerStub:
-    """For the other parties of a run only. The receiver calls the sender.
+class PeerStub(object):
+    """For the other parties of an attempt only. The receiver calls the sender.
     """
 
     def __init__(self, channel):
@@ -252,12 +297,12 @@ class PeerStub:
                 _registered_method=True)
 
 
-class PeerServicer:
-    """For the other parties of a run only. The receiver calls the sender.
+class PeerServicer(object):
+    """For the other parties of an attempt only. The receiver calls the sender.
     """
 
     def Stream(self, request, context):
-        """Everything that this party sends the caller in one run. It can be opened once.
+        """Everything that this party sends the caller in one attempt. It can be opened once.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -279,8 +324,8 @@ def add_PeerServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class Peer:
-    """For the other parties of a run only. The receiver calls the sender.
+class Peer(object):
+    """For the other parties of an attempt only. The receiver calls the sender.
     """
 
     @staticmethod
@@ -311,7 +356,7 @@ class Peer:
             _registered_method=True)
 
 
-class MemberStub:
+class MemberStub(object):
     """For every member. Parties and the coordinator both serve it.
     """
 
@@ -328,7 +373,7 @@ class MemberStub:
                 _registered_method=True)
 
 
-class MemberServicer:
+class MemberServicer(object):
     """For every member. Parties and the coordinator both serve it.
     """
 
@@ -354,7 +399,7 @@ def add_MemberServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class Member:
+class Member(object):
     """For every member. Parties and the coordinator both serve it.
     """
 

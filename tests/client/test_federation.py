@@ -200,6 +200,6 @@ def test_remote_errors_have_names(remote, cluster, trained, frames):
         pytest.raises(veilboost.RefusedError),
     ):
         stranger.models()
-    with cluster.policy("telco", min_trees=10), pytest.raises(veilboost.RefusedError) as raised:
+    with cluster.policy("telco", max_jobs=0), pytest.raises(veilboost.RefusedError) as raised:
         remote.train(tables, PARAMS, progress=False)
     assert raised.value.party == "telco" and remote.job(raised.value.job).state == "failed"

@@ -23,16 +23,16 @@ def assert_as_xgboost(cluster, job):
     assert scores == pytest.approx(cluster.people.xgboost_scores(LONG), abs=1e-4)
 
 
-def runs_of(cluster, party, job):
-    return {line["run"] for line in cluster.audit(party, job.id) if line["event"] == "revealed"}
+def attempts_of(cluster, party, job):
+    return {line["attempt"] for line in cluster.audit(party, job.id) if line["event"] == "revealed"}
 
 
-def test_a_cut_link_is_survived_with_a_new_run(cluster):
+def test_a_cut_link_is_survived_with_a_new_attempt(cluster):
     job = under_way(cluster)
     cluster.proxies["telco"].cut()
     job = cluster.wait(job)
     assert job.attempts > 1
-    assert len(runs_of(cluster, "bank", job)) > 1
+    assert len(attempts_of(cluster, "bank", job)) > 1
     assert_as_xgboost(cluster, job)
 
 
@@ -50,7 +50,7 @@ def test_a_dead_party_fails_jobs_by_name_and_they_resume(cluster):
         cluster.api.delete_model(doomed.model)
     finally:
         cluster.start("shop")
-    eventually(lambda: doomed.id not in [model.id for model in cluster.owner("shop").models()])
+    eventually(lambda: cluster.owner("shop").model(doomed.id).deleted)
     before = cluster.api.job(job.id).trees[0]
     job = cluster.wait(cluster.api.resume(job.id))
     assert job.trees[0] == before
@@ -85,7 +85,7 @@ def test_changed_data_refuses_the_resume(cluster):
     tables["telco"]["telco_first"][0] += 1
     cluster.offer("telco", "changing", tables["telco"])
     error = cluster.wait(cluster.api.resume(job.id)).error
-    assert (error.code, error.party) == ("data", "telco")
+    assert (error.code, error.party) == ("data", None)
     assert "changed" in error.message
     cluster.api.delete_job(job.id)
     assert not list(cluster.root.glob(f"*/state/checkpoints/{job.id}*"))

@@ -3,47 +3,44 @@
 from contextlib import ExitStack, closing
 from queue import SimpleQueue
 
-import grpc
 import pytest
-from google.protobuf.empty_pb2 import Empty
 
 from tests.servers import HUB, PARAMS
-from veilboost.services.channels import connect
+from veilboost.services import wire
+from veilboost.services.channels import Channels
+from veilboost.services.errors import ServiceError
 from veilboost.services.identity import PROTOCOL
-from veilboost.services.spec import JobSpec
-from veilboost.services.stubs.party_pb2 import Command, Open, Tags
-from veilboost.services.stubs.party_pb2_grpc import PartyStub
+from veilboost.services.members import PartyCaller
+from veilboost.services.steps import Connect, Open, Opened, Seal
 
 
 class Remote:
-    def __init__(self, channel):
+    def __init__(self, party):
         self._commands = SimpleQueue()
-        self.reports = PartyStub(channel).Run(iter(self._commands.get, None))
-
-    def tell(self, **step):
-        self._commands.put(Command(**step))
+        self.tell = self._commands.put
+        self._call, self.reports = party.run(iter(self._commands.get, None))
 
     def close(self):
         self._commands.put(None)
-        self.reports.cancel()
+        self._call.cancel()
 
     def refusal(self):
-        with pytest.raises(grpc.RpcError) as raised:
+        with pytest.raises(ServiceError) as raised:
             list(self.reports)
-        return raised.value.details()
+        return raised.value.message
 
 
 @pytest.fixture
 def opened(cluster, request):
+    channels = Channels(cluster.identity(HUB))
     with ExitStack() as stack:
 
-        def open_at(party, protocol=PROTOCOL, **changes):
-            channel = stack.enter_context(connect(cluster.cards[party], cluster.identity(HUB)))
-            remote = stack.enter_context(closing(Remote(channel)))
+        def open_at(party, **changes):
+            remote = stack.enter_context(closing(Remote(PartyCaller(channels, HUB, party))))
             name = request.node.name[:60]
-            spec = {"id": name, "kind": "train", "datasets": cluster.datasets[:2], "label_party": "bank"}
-            spec = JobSpec(**spec | {"model": "m", "params": PARAMS} | changes)
-            remote.tell(open=Open(protocol=protocol, run=name, spec_json=spec.model_dump_json()))
+            spec = {"id": name, "datasets": cluster.datasets[:2], "label_party": "bank", "model": "m"}
+            spec |= changes if "kind" in changes else {"kind": "train", "params": PARAMS} | changes
+            remote.tell(Open(attempt=name, spec=spec))
             return remote
 
         yield open_at
@@ -51,9 +48,9 @@ def opened(cluster, request):
 
 def aligning(*remotes):
     for remote in remotes:
-        assert next(remote.reports).HasField("opened")
+        next(remote.reports).read(Opened)
     for remote in remotes:
-        remote.tell(align=Empty())
+        remote.tell(Connect())
     return remotes
 
 
@@ -65,18 +62,19 @@ def test_parties_given_different_jobs_stop_before_any_tag(opened):
 def test_parties_given_different_rows_stop(opened):
     remotes = aligning(opened("bank"), opened("telco"))
     for skipped, remote in enumerate(remotes):
-        remote.tell(common=Tags(data=next(remote.reports).tags.data[16 * skipped :], last=True))
+        remote.tell(bytes(next(remote.reports).tags()[16 * skipped :]))
     assert any("do not have the same common rows" in remote.refusal() for remote in remotes)
 
 
 def test_a_step_out_of_order_is_refused(opened):
     remote = opened("bank")
-    remote.tell(seal=Empty())
-    assert "expected the step 'align'" in remote.refusal()
+    remote.tell(Seal())
+    assert "expected the step 'Connect'" in remote.refusal()
 
 
-def test_another_protocol_version_is_named(opened):
-    assert f"speaks protocol {PROTOCOL}" in opened("bank", protocol=PROTOCOL + 1).refusal()
+def test_another_protocol_version_is_named(opened, monkeypatch):
+    monkeypatch.setattr(wire, "PROTOCOL", PROTOCOL + 1)
+    assert f"bank speaks protocol {PROTOCOL}," in opened("bank").refusal()
 
 
 def test_a_member_without_a_card_cannot_be_brought_in(opened):
@@ -84,5 +82,5 @@ def test_a_member_without_a_card_cannot_be_brought_in(opened):
 
 
 def test_scores_cannot_be_sent_to_another_party(cluster, trained, opened):
-    remote = opened("bank", kind="score", base=trained.id, datasets=cluster.datasets, label_party="telco")
+    remote = opened("shop", kind="score", base=trained.id, datasets=cluster.datasets, label_party="telco")
     assert "another label party" in remote.refusal()

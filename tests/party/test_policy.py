@@ -17,8 +17,6 @@ from veilboost.services.errors import ServiceError
 @pytest.mark.parametrize(
     ("setting", "value", "code", "says"),
     [
-        ("min_common_rows", 401, "refused", "400 common rows"),
-        ("min_trees", 4, "refused", "3 new rounds"),
         ("max_jobs", 0, "refused", "max_jobs"),
         ("max_memory_gib", 1e-6, "capacity", "cannot hold"),
     ],
@@ -67,12 +65,12 @@ def test_a_job_waits_for_its_owners_decision_and_lets_others_pass(cluster):
 def test_a_broken_config_refuses_jobs_until_it_is_mended(cluster):
     path = cluster.path("shop")
     good = path.read_text()
-    path.write_text(good.replace("min_trees", "min_treez"))
+    path.write_text(good.replace("max_jobs", "max_jobz"))
     try:
         assert "config file has an error" in cluster.train(cluster.datasets).error.message
     finally:
         path.write_text(good)
-    assert "min_treez" in cluster.log("shop")
+    assert "max_jobz" in cluster.log("shop")
 
 
 def test_the_details_of_a_data_error_stay_with_the_owner(cluster):
@@ -116,11 +114,6 @@ def test_a_download_cannot_leave_its_folder(cluster, trained, job, file):
     with pytest.raises(ServiceError) as raised:
         list(cluster.owner("bank").download(job or cluster.score("shared", cluster.datasets).id, file))
     assert raised.value.code in ("invalid", "not_found")
-
-
-def test_a_small_eta_needs_more_rounds(cluster):
-    with cluster.policy("telco", min_trees=3):
-        assert "needs 30 (min_trees)" in cluster.train(cluster.datasets, {"eta": 0.01}).error.message
 
 
 def test_resuming_with_other_ids_costs_a_job_and_an_approval(cluster):

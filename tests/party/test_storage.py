@@ -11,10 +11,10 @@ from veilboost.boosting.errors import ModelFormatError
 from veilboost.party.audit import AuditLog, broken_lines
 from veilboost.party.config import Policy
 from veilboost.party.ledger import Ledger
-from veilboost.party.models import Stored
+from veilboost.party.models import StoredPart
 from veilboost.services.errors import ServiceError
 from veilboost.services.files import replacing
-from veilboost.services.spec import JobSpec
+from veilboost.services.specs import ScoreSpec
 
 
 @pytest.fixture(scope="module")
@@ -31,14 +31,14 @@ def test_a_changed_model_file_is_never_read(model_file, where, junk, cut):
     changed = model_file[:start] + junk + model_file[start + cut :]
     if changed != model_file:
         with pytest.raises(ModelFormatError):
-            Stored.from_bytes(changed)
+            StoredPart.from_bytes(changed)
 
 
 def test_a_later_format_is_refused_by_name(model_file):
-    assert Stored.from_bytes(model_file).to_bytes() == model_file
-    body = model_file[:-32].replace(b'"version":1', b'"version":2', 1)
+    assert StoredPart.from_bytes(model_file).to_bytes() == model_file
+    body = model_file[:-32].replace(b'"version":2', b'"version":3', 1)
     with pytest.raises(ModelFormatError, match="this release"):
-        Stored.from_bytes(body + hashlib.sha256(body).digest())
+        StoredPart.from_bytes(body + hashlib.sha256(body).digest())
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
@@ -72,9 +72,9 @@ def test_budgets_count_a_job_once_survive_a_restart_and_renew(tmp_path, monkeypa
         "base": "m",
     }
     for name in ("first", "second"):
-        ledger.enter(JobSpec(id=name, **job))
+        ledger.enter(ScoreSpec(id=name, **job))
     with pytest.raises(ServiceError, match="other settings"):
-        ledger.enter(JobSpec(id="first", **job | {"base": "other"}))
+        ledger.enter(ScoreSpec(id="first", **job | {"base": "other"}))
     ledger.charge_job("first", policy)
     ledger = Ledger("bank", tmp_path / "db")
     ledger.charge_job("first", policy)

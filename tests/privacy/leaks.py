@@ -16,7 +16,7 @@ from veilboost.services.logs import note
 
 _ADD = "veilboost.mpc.subset_sums:Summation.add"
 _ENCRYPT = "veilboost.mpc.lattice:Lattice.encrypt"
-_PROGRESS = "veilboost.party.task:Task.progress"
+_COST = "veilboost.party.attempt:PartyAttempt.cost"
 _REVEAL = "veilboost.mpc.session:Session.reveal"
 _SECRETS = "veilboost.mpc.subset_sums:_Masks.draw_secrets"
 _TRAINER = "veilboost.boosting.training:Trainer.__init__"
@@ -131,7 +131,9 @@ def own_generator_from_the_job():
 
 
 def tag_key_kept():
-    return wrapping("veilboost.party.run:Run.agree_key", lambda original, self: bytes(len(original(self))))
+    return wrapping(
+        "veilboost.party.links:Links.agree_key", lambda original, self: bytes(len(original(self)))
+    )
 
 
 def splits_told_to_all():
@@ -170,7 +172,7 @@ def extra_message():
         original(self)
         self._exchange(b"anything")
 
-    return wrapping("veilboost.party.run:Run.confirm_job", confirm_job)
+    return wrapping("veilboost.party.links:Links.confirm_job", confirm_job)
 
 
 @contextmanager
@@ -178,11 +180,12 @@ def _holding_a_secret(what):
     """Yields a function that gives the bytes of one of the party's secrets, once it has them."""
     found = {}
 
-    def align(original, self, table):
+    def align(original, self):
+        table = self.table
         found["id"] = table.ids[0].encode()
         found["column"] = "".join(column.name for column in table.columns).encode()
         found["digests"] = digest_ids(table.ids[:4]).tobytes()
-        return original(self, table)
+        return original(self)
 
     def receive(original, self):
         chunk = original(self)
@@ -197,8 +200,8 @@ def _holding_a_secret(what):
         return opened
 
     with (
-        wrapping("veilboost.party.task:Task.align", align),
-        wrapping("veilboost.party.run:PeerLink.receive", receive),
+        wrapping("veilboost.party.alignment:Alignment.rows", align),
+        wrapping("veilboost.party.links:PeerLink.receive", receive),
         wrapping(_REVEAL, reveal),
     ):
         yield functools.partial(found.get, what, b"\0")
@@ -208,20 +211,20 @@ def _holding_a_secret(what):
 def told_to_the_coordinator(what):
     """A party's reports carry a secret, in a field that the coordinator does not know and never reads."""
 
-    def progress(original, self, **facts):
-        report, data = original(self, **facts), secret()
-        report.MergeFromString(bytes([15 << 3 | 2, len(data)]) + data)
-        return report
+    def send(original, step):
+        for report in original(step):
+            report.MergeFromString(bytes([15 << 3 | 2, len(secret())]) + secret())
+            yield report
 
-    with _holding_a_secret(what) as secret, wrapping(_PROGRESS, progress):
+    with _holding_a_secret(what) as secret, wrapping("veilboost.party.servicers:send_step", send):
         yield
 
 
 @contextmanager
 def logged(what):
-    def progress(original, self, **facts):
+    def cost(original, self):
         note("progress", detail=secret().hex() if what == "masked" else secret().decode())
-        return original(self, **facts)
+        return original(self)
 
-    with _holding_a_secret(what) as secret, wrapping(_PROGRESS, progress):
+    with _holding_a_secret(what) as secret, wrapping(_COST, cost):
         yield

@@ -13,6 +13,7 @@ from veilboost.party.tables.tags import digest_ids
 from veilboost.services.stubs import dealer_pb2
 
 _RANDOM_NAME = re.compile(rb"[0-9a-f]{32}|(?<=-)[0-9a-f]{12}")
+_TIME = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+Z")
 _FROM_TOKEN_HOLDER = ("JobRequest", "TrainRequest", "ScoreRequest")
 
 
@@ -23,11 +24,16 @@ def _decoded(tape, *leave_out):
             yield message_factory.GetMessageClass(descriptor).FromString(data)
 
 
+def _holds_tags(message):
+    return message.DESCRIPTOR.name == "Step" and message.name == "bytes"
+
+
 def _public_form(message):
-    """The whole message, with random names and tags blanked."""
-    for name in ("tags", "common"):
-        if name in message.DESCRIPTOR.fields_by_name and message.HasField(name):
-            getattr(message, name).data = bytes(len(getattr(message, name).data))
+    """The whole message, with random names, times and tags blanked."""
+    if _holds_tags(message):
+        message.body = bytes(len(message.body))
+    elif message.DESCRIPTOR.name == "Step":
+        message.body = _TIME.sub(b"", message.body)
     return message.DESCRIPTOR.name, _RANDOM_NAME.sub(b"", message.SerializeToString(deterministic=True))
 
 
@@ -41,7 +47,7 @@ def check_same_messages(one, other):
         return Counter(map(_public_form, _decoded(recording.members[HUB], "Empty", *_FROM_TOKEN_HOLDER)))
 
     def at_party(tape):
-        commands = [_public_form(m) for m in _decoded(tape, "Chunk") if m.DESCRIPTOR.name == "Command"]
+        commands = [_public_form(m) for m in _decoded(tape, "Chunk") if m.DESCRIPTOR.name == "Step"]
         return commands, [(aside.purpose, aside.direction, len(aside.data)) for aside in tape.of(Aside)]
 
     assert at_coordinator(one), "nothing was recorded"
@@ -57,7 +63,7 @@ def check_asides(recording, lookups):
     for party, tape in recording.members.items():
         own, selections = {a.data for a in tape.of(Aside) if a.direction == "sent"}, []
         for purpose, direction, data in tape.of(Aside):
-            if purpose in ("agree_key", "mark"):
+            if purpose in ("agree_key", "combine"):
                 keys.append(data)
             elif purpose == "confirm":
                 require(data in own, f"{party} is sent a digest of something that it does not know")
@@ -132,10 +138,10 @@ def check_nothing_secret_is_logged(recording, folders, texts):
 def check_tags_fresh(*recordings):
     """No tag returns in another attempt, so the coordinator can follow nobody from job to job."""
     attempts = [
-        np.frombuffer(message.common.data, np.uint64)
+        np.frombuffer(message.body, np.uint64)
         for recording in recordings
         for message in _decoded(recording.members["bank"], "Chunk")
-        if message.DESCRIPTOR.name == "Command" and message.HasField("common")
+        if _holds_tags(message)
     ]
     assert len(attempts) > 1, "nothing was recorded"
     tags = np.concatenate(attempts)

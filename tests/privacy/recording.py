@@ -18,6 +18,7 @@ from tests.wrapped import DESERIALIZE, wrapping
 from veilboost.mpc.randomness import Generator
 from veilboost.mpc.rings import BINARY, as_words
 from veilboost.services.errors import ServiceError
+from veilboost.services.steps import Boost
 
 DEALER = "dealer"
 _WAYS_OUT = ("Session.reveal", "Session.tell")
@@ -220,12 +221,13 @@ def recording_server(path):
 
     def deserialize(original, data, deserializer):
         message = original(data, deserializer)
-        write(None, Message(message.DESCRIPTOR.full_name, data))
+        if message.DESCRIPTOR.file.package != "grpc.health.v1":
+            write(None, Message(message.DESCRIPTOR.full_name, data))
         return message
 
     def aside(direction, data):
         frames = (frame for frame in _callers() if frame.f_globals["__name__"].startswith("veilboost."))
-        caller = next(frame for frame in frames if not frame.f_code.co_qualname.startswith("Run._exchange"))
+        caller = next(frame for frame in frames if not frame.f_code.co_qualname.startswith("Links._exchange"))
         if not caller.f_globals["__name__"].startswith("veilboost.mpc."):
             write(None, Aside(caller.f_code.co_name, direction, data))
 
@@ -240,8 +242,8 @@ def recording_server(path):
     with (
         recording_sessions(write),
         wrapping(DESERIALIZE, deserialize),
-        wrapping("veilboost.party.run:PeerLink.send", send),
-        wrapping("veilboost.party.run:PeerLink.receive", receive),
+        wrapping("veilboost.party.links:PeerLink.send", send),
+        wrapping("veilboost.party.links:PeerLink.receive", receive),
     ):
         yield
 
@@ -291,7 +293,7 @@ def pinned(key, honest):
         wrapping("veilboost.mpc.dealer:DealerSession.__init__", dealer),
         wrapping("veilboost.mpc.dealer:new_seed", dealt_seed),
         wrapping("veilboost.mpc.session:PartySession.__init__", party),
-        wrapping("veilboost.party.run:Run.agree_key", tag_key),
+        wrapping("veilboost.party.links:Links.agree_key", tag_key),
         wrapping("veilboost.mpc.lattice:Lattice.__init__", lattice),
     ):
         yield
@@ -302,10 +304,10 @@ def losing_a_link(rounds):
     """Fail the coordinator's first attempt after this many rounds, at the same step in every run."""
     boosts = itertools.count()
 
-    def tell(original, self, command, *rest):
-        if command.HasField("boost") and next(boosts) == rounds:
+    def tell(original, self, command, **rest):
+        if isinstance(command, Boost) and next(boosts) == rounds:
             raise ServiceError("unavailable", "a link was lost")
-        original(self, command, *rest)
+        original(self, command, **rest)
 
     with wrapping("veilboost.coordinator.attempt:Attempt.tell", tell):
         yield

@@ -17,6 +17,7 @@ from tests.children import Child, stop_children
 from tests.servers import eventually
 from tests.snippets import run
 from veilboost.party.config import PartyConfig
+from veilboost.services.callers import OwnerCaller
 from veilboost.services.children import ReservedPort
 
 PARTIES = ("bank", "telco", "shop")
@@ -80,7 +81,6 @@ def test_a_config_keeps_every_policy_setting(root):
     stored = {
         "min_common_rows": 50,
         "min_metric_rows": 60,
-        "min_trees": 5,
         "max_jobs": 500,
         "max_scored_rows": 1_000_000,
         "budget_days": 7,
@@ -112,6 +112,12 @@ def test_a_model_scores_as_it_did(deployment, expected, model):
 
 
 def test_three_parties_score_with_reasons_once_the_owner_approves_the_job(root, deployment, expected):
+    with pytest.raises(veilboost.RefusedError, match="`partners` in"):
+        deployment.model("risk").predict(TRIO)
+    config = root / "shop/veilboost.toml"
+    config.write_text(
+        re.sub(r"(?m)^\[datasets\..*", r'\g<0>\npartners = ["bank", "telco"]', config.read_text())
+    )
     job = deployment.model("risk").submit(TRIO, reasons=True)
     eventually(lambda: deployment.job(job).state not in ("queued", "running"))
     run("sh", f"veilboost owner approve {job.id}", root / "shop")
@@ -131,10 +137,14 @@ def test_a_model_is_looked_up_and_exported(root, deployment, expected):
     assert scores == pytest.approx([stored[person]["score"] for person in joined.index], abs=1e-5)
 
 
-def test_a_cancelled_job_goes_on_from_its_checkpoint(deployment, expected):
+def test_a_cancelled_job_goes_on_from_its_checkpoint(root, deployment, expected):
     before = deployment.job(expected["cancelled"])
     after = deployment.wait(deployment.resume(before), progress=False)
     assert after.trees[7].seconds == before.trees[7].seconds  # it was not grown again
+    with pytest.raises(veilboost.RefusedError, match="owner approve --model resumed"):
+        deployment.model("resumed").predict(PAIR)
+    with OwnerCaller(PartyConfig.load(root / "telco/veilboost.toml")) as owner:
+        owner.decide_model("resumed", True)
     assert_same(deployment.model("resumed").predict(PAIR), expected["resumed"])
 
 

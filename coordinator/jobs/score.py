@@ -1,0 +1,58 @@
+"""Scoring every common row of the label party's data set."""
+
+from collections.abc import Callable
+
+from veilboost.boosting import costs
+from veilboost.boosting.disclosure.reasons import deal_reason_tables, deal_reasons
+from veilboost.boosting.plans import ModelShape, ScoringPlan
+from veilboost.boosting.prediction import deal_scoring
+from veilboost.coordinator.attempt import Attempt
+from veilboost.coordinator.driver import Driver, traffic
+from veilboost.coordinator.jobs.fields import new_id, on_model
+from veilboost.mpc.dealer import DealerSession
+from veilboost.services import api
+from veilboost.services.metrics import SCORED_ROWS
+from veilboost.services.specs import ScoreSpec
+from veilboost.services.steps import Scored
+
+
+class ScoringSession:
+    """The parties score with one model in it, any number of times."""
+
+    def __init__(self, attempt: Attempt, shape: ModelShape, reasons: bool) -> None:
+        self._attempt, self._shape, self._label = attempt, shape, attempt.spec.label_index
+        self._deal: Callable[[DealerSession, ScoringPlan], object] = deal_scoring
+        attempt.new_session()
+        if reasons:
+            self._deal = deal_reasons
+            attempt.deal(lambda session: deal_reason_tables(session, shape, self._label))
+
+    def plan(self, rows: int) -> ScoringPlan:
+        return ScoringPlan(rows=rows, label_party=self._label, shape=self._shape)
+
+    def score(self, rows: int) -> tuple[int, api.LookupResponse | None]:
+        """The bytes that it took, and what the label party released."""
+        plan = self.plan(rows)
+        self._attempt.deal(lambda session: self._deal(session, plan))
+        reports = self._attempt.ask(plan, Scored)
+        SCORED_ROWS.inc(rows)
+        return traffic(report.cost for report in reports), reports[self._label].released
+
+
+def specify(model: api.Model, request: api.ScoreRequest, asked_by: str | None) -> ScoreSpec:
+    return ScoreSpec(
+        id=new_id(), asked_by=asked_by, reasons=request.reasons, **on_model(model, request.datasets)
+    )
+
+
+def drive(driver: Driver, spec: ScoreSpec) -> None:
+    attempt, (_, shape) = driver.attempt, driver.catalog.get(spec.base)
+    driver.open()
+    sizes, common = driver.match()
+    attempt.tell(common.tobytes())
+    session, rows = ScoringSession(attempt, shape, spec.reasons), len(common)
+    needs = costs.estimate_scoring(session.plan(rows), len(spec.parties), spec.reasons)
+    driver.estimate(needs, stage="scoring", party_rows=sizes, rows=rows)
+    sent, _ = session.score(rows)
+    attempt.finish()
+    driver.succeed(sent)

@@ -1,0 +1,163 @@
+"""Training a model, or adding rounds to one."""
+
+import time
+from collections.abc import Sequence
+from itertools import takewhile
+
+from veilboost.boosting import costs
+from veilboost.boosting.params import Params
+from veilboost.boosting.plans import MAX_CANDIDATES, ModelShape, TrainingPlan
+from veilboost.boosting.training import deal_training
+from veilboost.coordinator.driver import Driver, traffic
+from veilboost.coordinator.jobs.fields import new_id, on_model
+from veilboost.coordinator.jobs.score import ScoringSession
+from veilboost.services import api
+from veilboost.services.errors import ServiceError
+from veilboost.services.metrics import TREE_SECONDS
+from veilboost.services.names import party_of
+from veilboost.services.specs import TrainOptions, TrainSpec
+from veilboost.services.steps import Boost, CommonCount, Declared, Grown, Ready, Seal, Sealed
+
+
+def specify(base: api.Model | None, request: api.TrainRequest, asked_by: str | None) -> TrainSpec:
+    fields = {name: getattr(request, name) for name in TrainOptions.model_fields}
+    if base is None:
+        fields["label_party"] = request.label_party or party_of(request.datasets[0])
+    elif request.label_party in (None, base.label_party):
+        fields |= on_model(base, request.datasets) | {"params": _continued(base, request)}
+    else:
+        raise ServiceError("invalid", f"the label party of model {base.name} is {base.label_party}")
+    job = new_id()
+    return TrainSpec.model_validate(fields | {"id": job, "model": request.model or job, "asked_by": asked_by})
+
+
+def _continued(base: api.Model, request: api.TrainRequest) -> Params:
+    """The model's own parameters, but for those that the request sets. `rounds` counts all rounds."""
+    added = request.params
+    for fixed in ("objective", "max_depth", "multi_strategy", "num_parallel_tree"):
+        if fixed in added.model_fields_set and getattr(added, fixed) != getattr(base.params, fixed):
+            text = (
+                f"model {base.name} has {fixed}={getattr(base.params, fixed)}, which added rounds must keep"
+            )
+            raise ServiceError("invalid", text)
+    changes = added.model_dump(exclude_unset=True) | {"rounds": base.rounds + added.rounds}
+    judged = request.holdout or request.evaluations
+    dropped = None if judged else {"early_stopping_rounds", "eval_metric"}
+    return Params.model_validate(base.params.model_dump(exclude_defaults=True, exclude=dropped) | changes)
+
+
+def drive(driver: Driver, spec: TrainSpec) -> None:
+    if made := driver.catalog.find(spec.id):  # it waited for its name, or the store is from a backup
+        _publish(driver, spec, *made)
+        return
+    attempt, plan = driver.attempt, _plan(driver, spec)
+    driver.estimate(costs.estimate_training(plan), stage="setting up", rounds_done=plan.rounds_done)
+    if spec.dry_run:
+        attempt.ask(plan, Ready)
+        attempt.finish()
+        driver.succeed()
+        return
+    rounds = _boost(driver, plan)
+    if plan.scored_rows:
+        driver.update(stage="validating")
+        session = ScoringSession(attempt, plan.shape.with_rounds(rounds), reasons=False)
+        for rows in plan.scored_rows:
+            driver.update(session.score(rows)[0])
+    sealed = attempt.ask(Seal(), Sealed)[spec.label_index]
+    attempt.finish()
+    _publish(driver, spec, sealed.model, sealed.shape)
+
+
+def _plan(driver: Driver, spec: TrainSpec) -> TrainingPlan:
+    fewest, counts = max(party.min_common_rows for party in driver.open()), []
+    for number in range(len(spec.uses)):
+        sizes, common = driver.match(f"evaluation set {number - 1}" if number else "the data sets", fewest)
+        driver.attempt.tell(CommonCount(rows=len(common)) if spec.dry_run else common.tobytes())
+        counts.append(len(common))
+        driver.update(
+            party_rows=driver.job.party_rows if number else sizes,
+            rows=counts[0],
+            evaluation_rows=tuple(counts[1:]),
+        )
+    declared = driver.attempt.gather(Declared)
+    if (candidates := sum(party.declaration.candidates for party in declared)) > MAX_CANDIDATES:
+        raise ServiceError(
+            "capacity",
+            f"the parties have {candidates} candidate splits, and the limit is {MAX_CANDIDATES}; "
+            "lower max_bin or use fewer columns",
+        )
+    # The parties go on from the rounds that all have stored, each from one and the same attempt.
+    origins = zip(*(party.origins for party in declared), strict=False)
+    alike = sum(1 for _ in takewhile(lambda attempts: len(set(attempts)) == 1, origins))
+    inherited = declared[0].inherited_rounds
+    return TrainingPlan.of(
+        [party.declaration for party in declared],
+        rows=counts[0],
+        label_party=spec.label_index,
+        params=spec.params,
+        evaluation_rows=counts[1:],
+        inherited_rounds=inherited,
+        rounds_done=inherited + alike,
+    )
+
+
+def _boost(driver: Driver, plan: TrainingPlan) -> int:
+    """Returns how many rounds the model keeps."""
+    attempt = driver.attempt
+
+    def next_reports() -> list[Grown]:
+        """The next round is asked for before the bookkeeping, so that no party waits for it."""
+        reports = attempt.gather(Grown)
+        if not reports[plan.label_party].finished:
+            attempt.tell(Boost(rounds_stored=min(report.rounds_stored for report in reports)))
+        return reports
+
+    attempt.new_session()
+    attempt.deal(lambda session: deal_training(session, plan))
+    attempt.tell(plan)
+    reports, last = next_reports(), time.perf_counter()
+    driver.update(traffic(report.cost for report in reports), stage="training", setup_seconds=driver.seconds)
+    _fill_gap(driver, plan, reports[plan.label_party].metrics)
+    while not reports[plan.label_party].finished:
+        reports, started, last = next_reports(), last, time.perf_counter()
+        leader, sent = reports[plan.label_party], traffic(report.cost for report in reports)
+        metrics = leader.metrics[-1] if leader.metrics else {}
+        TREE_SECONDS.observe(last - started)
+        with driver.store.changing(durable=False):
+            driver.update(sent, rounds_done=driver.job.rounds_done + 1, metrics=metrics)
+            record = api.Round(seconds=last - started, bytes=sent, rounds=leader.cost.rounds, metrics=metrics)
+            driver.store.add_round(driver.job.id, driver.job.rounds_done, record)
+        driver.on_progress()
+    return reports[plan.label_party].rounds
+
+
+def _fill_gap(driver: Driver, plan: TrainingPlan, history: Sequence[dict[str, float]]) -> None:
+    """List the rounds that all parties stored just as the last attempt failed. Their cost is unknown."""
+    metrics = dict(enumerate(history, plan.rounds_done - len(history) + 1))
+    listed = plan.inherited_rounds + len(driver.store.job(driver.job.id, trees=True).trees)
+    for number in range(listed + 1, plan.rounds_done + 1):
+        record = api.Round(seconds=0, bytes=0, rounds=0, metrics=metrics.get(number, {}))
+        driver.store.add_round(driver.job.id, number, record)
+        driver.update(metrics=record.metrics)
+
+
+def _publish(driver: Driver, spec: TrainSpec, model: api.Model, shape: ModelShape) -> None:
+    """Record the model. A name that scores now moves to it only once it can score too."""
+    store, catalog = driver.store, driver.catalog
+    older = store.replaced_by(spec)
+    if older and (party := catalog.awaited_for(model, older)):
+        with store.changing():
+            driver.update(rounds_kept=shape.rounds)
+            if not store.find_model(model.id):
+                store.add_model(model.model_copy(update={"name": model.id}), shape)
+        catalog.orders.settle(spec.parties)
+        text = (
+            f"the older {spec.model} goes on scoring until {party}'s owner approves the new one: "
+            f"`veilboost owner approve --model {model.id}`"
+        )
+        raise ServiceError("approval", text, party)
+    with store.changing():
+        driver.succeed(rounds_kept=shape.rounds)
+        if older := store.replaced_by(spec):
+            store.delete_model(older, spec.asked_by)
+        store.add_model(model.model_copy(update={"name": spec.model}), shape)

@@ -1,0 +1,77 @@
+"""Whether a job may go ahead at this party: its consents, its owner's word and the budgets."""
+
+from veilboost.boosting.errors import DataError
+from veilboost.party.config import PartyConfig
+from veilboost.party.ledger import Marks
+from veilboost.party.policy import check_release, permitted_datasets, refusal
+from veilboost.party.service import Party
+from veilboost.services.errors import ServiceError
+from veilboost.services.specs import Consent, JobSpec
+
+
+class ChangedInputsError(DataError):
+    """Every party raises it alike, so that it does not show whose data has changed."""
+
+
+class Admission:
+    """Making one checks the job against the config. `config` is the one that it was admitted under."""
+
+    def __init__(self, party: Party, spec: JobSpec) -> None:
+        self._party, self._spec, self._ledger = party, spec, party.ledger
+        self.config = self.check()
+        self.datasets = permitted_datasets(self.config, spec)
+
+    def check(self) -> PartyConfig:
+        """Against the config and the owner's decisions as they stand now."""
+        config = self._party.config.get()
+        permitted_datasets(config, self._spec)
+        for consent in self._spec.consents:
+            self._check_consent(config, consent)
+        if self._ledger.decision(self._spec.id) is False:
+            raise refusal(config, f"its owner rejected job {self._spec.id}")
+        return config
+
+    def begin(self) -> None:
+        self._check_approved()
+        self._ledger.charge_job(self._spec.id, self.config.policy)
+        self._ledger.update(self._spec.id, state="running", error=None)
+
+    def bind(self, number: int, marks: Marks) -> None:
+        """An approval and a charge cover one set of inputs, and so do the rounds grown on them."""
+        job = self._spec.id
+        known = self._ledger.marks(job, number)
+        if known and known != marks and self._party.models.has(job, "checkpoints"):
+            whose = "Another party's" if known.own == marks.own else "This party's"
+            raise ChangedInputsError(
+                "a data set has changed since the job began; restore it, or start a new job",
+                f"{whose} data has changed since the job began. Restore it, or start a new job.",
+            )
+        self._ledger.bind(job, number, marks, self.config.policy)
+        self._check_approved()
+
+    def play_from(self, rounds: int) -> None:
+        """Nor do they cover a round that all parties had stored being grown again."""
+        self._ledger.play_from(self._spec.id, rounds, self.config.policy)
+        self._check_approved()
+
+    def _check_consent(self, config: PartyConfig, consent: Consent) -> None:
+        spec = self._spec
+        if consent == "release_scores":
+            if spec.label_party == config.name:
+                check_release(config)
+        elif consent == "approved_model":
+            assert spec.base
+            if not self._party.custody.is_approved(spec.base, spec, config.policy):
+                raise refusal(
+                    config,
+                    f"model {spec.model} lacks its owner's approval, which is given with "
+                    f"`veilboost owner approve --model {spec.model}`",
+                )
+        elif not getattr(config.policy, consent):
+            raise refusal(config, f"this needs every party's consent, and its policy has {consent} off")
+
+    def _check_approved(self) -> None:
+        job = self._spec.id
+        if self.config.policy.approve_jobs and not self._ledger.decision(job):
+            text = f"{self.config.name}'s owner has yet to approve job {job}: `veilboost owner approve {job}`"
+            raise ServiceError("approval", text)

@@ -1,0 +1,243 @@
+"""Training a model, or adding rounds to one."""
+
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilboost.boosting.binning import Binned, bin_columns
+from veilboost.boosting.costs import estimate_training
+from veilboost.boosting.data import Evaluation, Targets
+from veilboost.boosting.model import ModelPart
+from veilboost.boosting.plans import Declaration, TrainingPlan
+from veilboost.boosting.prediction import Scores
+from veilboost.boosting.training import Trainer, declare
+from veilboost.party.alignment import Alignment
+from veilboost.party.attempt import PartyAttempt
+from veilboost.party.checkpoints import Checkpoints
+from veilboost.party.jobs.score import Scorer
+from veilboost.party.models import Header
+from veilboost.party.policy import check_minimum, refusal
+from veilboost.party.tables import Table
+from veilboost.services.errors import ServiceError
+from veilboost.services.logs import note
+from veilboost.services.specs import TrainSpec
+from veilboost.services.steps import Boost, Declared, Grown, Ready, Scored, Seal, Sealed, Step
+
+if TYPE_CHECKING:
+    from veilboost.party.validation.study import Study
+
+_RESENT_ROUNDS = 16  # their reports may have been lost with the last attempt
+
+
+@dataclass
+class _Inputs:
+    binned: Binned
+    targets: Targets | None
+    study: "Study | None"
+    counts: list[int]  # the common rows of the training set, and then of each evaluation set
+    fingerprints: list[str]
+    evaluations: list[Evaluation] = field(default_factory=list)
+    scored: list[tuple[Table, NDArray[np.intp]]] = field(default_factory=list)  # see TrainingPlan.scored_rows
+
+
+class Training:
+    def __init__(self, attempt: PartyAttempt, spec: TrainSpec) -> None:
+        self._attempt, self._spec, self._params, self._party = attempt, spec, spec.params, attempt.party
+        # A job that has begun can be resumed although its base has since been deleted.
+        self._base = attempt.load(spec.base, deleted_too=True) if spec.base else None
+
+    def steps(self) -> Iterator[Step]:
+        attempt, spec, party = self._attempt, self._spec, self._party
+        if party.models.has(spec.id) or not (spec.dry_run or party.ledger.is_unfinished(spec.id)):
+            raise refusal(attempt.config, f"job {spec.id} has already made its model")
+        yield from attempt.open(self._base)
+
+        inputs = yield from self._read()
+        data, *evaluated = inputs.fingerprints
+        header = Header(
+            party=party.name, spec=spec, data=data, evaluations=tuple(evaluated), rows=inputs.counts[0]
+        )
+        checkpoints = Checkpoints(
+            party.models, header, self._base.part if self._base else None, attempt.links.attempt
+        )
+        own = self._declare(inputs)
+        yield Declared(declaration=own, inherited_rounds=checkpoints.inherited, origins=checkpoints.origins)
+
+        plan = self._accept_plan(inputs, own, checkpoints)
+        if spec.dry_run:
+            attempt.done = True
+            yield Ready(rows=plan.rows)
+            return
+        part = yield from self._boost(plan, inputs, checkpoints)
+        yield from self._validate(inputs, part)
+
+        attempt.expect(Seal)
+        header = checkpoints.seal(part, plan.held_out_rows)
+        attempt.done = True
+        yield Sealed(model=party.custody.record(header, part.shape), shape=part.shape)
+
+    def _read(self) -> Generator[Step, None, _Inputs]:
+        attempt, spec, params = self._attempt, self._spec, self._params
+        alignment = Alignment(attempt)
+        table = alignment.table
+        self._check_holdout(alignment.fingerprint)
+        rows, count = yield from self._align(alignment)
+        targets = study = None
+        if attempt.is_label_party:
+            targets = table.targets(rows, params, self._base.part.classes if self._base else None)
+            self._summarise_classes(targets)
+            if spec.holdout and not spec.dry_run:
+                from veilboost.party.validation.study import Study
+
+                study = Study(table, rows, targets, spec)
+                targets = study.targets
+        binned = bin_columns(table.take(rows), params)
+        inputs = _Inputs(binned, targets, study, [count], [alignment.fingerprint])
+        if spec.holdout:
+            inputs.scored.append((table, rows))
+
+        for number in range(1, len(spec.uses)):
+            alignment = Alignment(attempt, number, binned.features, labelled=attempt.is_label_party)
+            table, (rows, count) = alignment.table, (yield from self._align(alignment))
+            labels = table.targets(rows, params, targets.classes) if targets else None
+            inputs.evaluations.append(Evaluation(table.take(rows), labels))
+            inputs.counts.append(count)
+            inputs.fingerprints.append(alignment.fingerprint)
+            if params.final_metrics:
+                inputs.scored.append((table, rows))
+        return inputs
+
+    def _align(self, alignment: Alignment) -> Generator[Step, None, tuple[NDArray[np.intp], int]]:
+        """The rows to prepare, and how many are common. A dry run prepares all that have their labels."""
+        if self._spec.dry_run:
+            count, usable = (yield from alignment.count()), np.ones(len(alignment.table), np.bool_)
+            for label in alignment.table.labels:
+                usable &= ~np.isnan(label.values)
+            rows = np.flatnonzero(usable)
+        else:
+            rows = yield from alignment.rows()
+            count = len(rows)
+        check_minimum(self._attempt.config, "min_common_rows", count, "common rows")
+        return rows, count
+
+    def _summarise_classes(self, targets: Targets) -> None:
+        if targets.classes:
+            self._attempt.summarise(classes=list(targets.classes))
+            if not self._params.multiclass:
+                self._attempt.summarise(positive=targets.classes[1])
+                note("labels read", **self._spec.named, positive=targets.classes[1])
+
+    def _check_holdout(self, data: str) -> None:
+        """Held-out rows that the earlier rounds were trained on would flatter the model."""
+        if self._base and self._spec.holdout:
+            earlier = self._base.header
+            then = earlier.spec.holdout, earlier.spec.params.seed, earlier.data
+            if then != (self._spec.holdout, self._params.seed, data):
+                raise ServiceError(
+                    "invalid",
+                    "the stored model may have been trained on the rows to hold out; keep its holdout, seed "
+                    "and data, or use an evaluation set",
+                )
+
+    def _declare(self, inputs: _Inputs) -> Declaration:
+        fewest = self._attempt.config.policy.min_metric_rows
+        own = declare(inputs.binned, inputs.targets, self._params, min_metric_rows=fewest)
+        if self._spec.dry_run and self._spec.holdout and inputs.targets:
+            held_out = max(1, round(self._spec.holdout * inputs.counts[0]))
+            own = own.model_copy(update={"held_out_rows": held_out, "weighted": True})
+        self._attempt.audit.reveal("declaration", "everyone")
+        return own
+
+    def _accept_plan(self, inputs: _Inputs, own: Declaration, checkpoints: Checkpoints) -> TrainingPlan:
+        attempt, spec, config = self._attempt, self._spec, self._attempt.config
+        plan, stored = attempt.expect(TrainingPlan), checkpoints.latest
+        if (
+            len(plan.candidates) != len(spec.parties)
+            or not plan.honours(attempt.links.index, own)
+            or bool(plan.held_out_rows) != bool(spec.holdout)
+            or not checkpoints.inherited <= plan.rounds_done <= checkpoints.rounds_stored
+        ):
+            raise attempt.bad_plan()
+        if stored and stored.shape.with_rounds(0) != plan.shape:
+            raise ServiceError("invalid", "added rounds need the stored model's depth, objective and outputs")
+        trained = plan.rows - plan.held_out_rows
+        check_minimum(config, "min_common_rows", trained, "rows to train on")
+        if plan.metrics:
+            for rows in filter(None, (trained, plan.held_out_rows, *plan.evaluation_rows)):
+                check_minimum(config, "min_metric_rows", rows, "rows behind a metric")
+        self._party.ledger.check_rows(sum(plan.scored_rows), config.policy)
+        attempt.admission.play_from(plan.rounds_done)
+        attempt.accept(
+            plan,
+            estimate_training(plan).party_memory_bytes,
+            rows=inputs.counts[0],
+            params=self._params,
+            evaluation_rows=tuple(inputs.counts[1:]),
+            inherited_rounds=checkpoints.inherited,
+        )
+        kept = checkpoints.origins[: plan.rounds_done - checkpoints.inherited]
+        attempt.links.confirm("attempts behind their checkpoints", *kept)
+        return plan
+
+    def _boost(
+        self, plan: TrainingPlan, inputs: _Inputs, checkpoints: Checkpoints
+    ) -> Generator[Step, None, ModelPart]:
+        attempt, start = self._attempt, checkpoints.cut_back(plan.rounds_done)
+        trainer = Trainer(
+            attempt.new_session(), plan, inputs.binned, inputs.targets, start, inputs.evaluations
+        )
+        number, cost = plan.rounds_done, attempt.cost()
+        metrics = start.history[plan.inherited_rounds :][-_RESENT_ROUNDS:] if start else ()
+        while True:
+            yield Grown(
+                cost=cost,
+                finished=trainer.finished,
+                rounds_stored=checkpoints.rounds_stored,
+                rounds=trainer.model.shape.rounds,
+                metrics=self._released(metrics),
+            )
+            if trainer.finished:
+                return trainer.model
+            attempt.admission.play_from(attempt.expect(Boost).rounds_stored)
+            attempt.admission.check()
+            number, metrics, cost = number + 1, (trainer.boost().metrics,), attempt.cost()
+            if attempt.is_label_party and metrics[0]:
+                self._party.ledger.add_metrics(self._spec.id, number, metrics[0])
+            checkpoints.save_if_due(trainer.model)
+
+    def _released(self, metrics: Sequence[dict[str, float]]) -> tuple[dict[str, float], ...]:
+        attempt = self._attempt
+        if not (attempt.is_label_party and attempt.config.policy.release_scores and any(metrics)):
+            return ()
+        attempt.audit.reveal("metrics", "coordinator", sum(map(len, metrics)))
+        return tuple(metrics)
+
+    def _validate(self, inputs: _Inputs, part: ModelPart) -> Iterator[Step]:
+        """Score with the finished model. What follows from the scores stays at the label party."""
+        attempt, results = self._attempt, self._party.results
+        scorer, metrics = Scorer(attempt, part, reasons=False), dict[str, float]()
+        for number, (table, rows) in enumerate(inputs.scored, -bool(self._spec.holdout)):
+            scores = scorer.score(table, rows)
+            report = Scored(cost=attempt.cost())
+            if scores and number >= 0:
+                found = self._final_metrics(inputs.evaluations[number].targets, scores)
+                metrics |= {f"eval{number}-{name}": value for name, value in found.items()}
+                attempt.summarise(metrics=metrics)
+            elif scores and inputs.study:
+                outcome = inputs.study.conclude(inputs.binned, part, scores, attempt.links.check)
+                for name, data in outcome.files.items():
+                    results.save(self._spec.id, name, data)
+                results.save_scores(self._spec.id, outcome.sheet)
+            yield report
+
+    def _final_metrics(self, targets: Targets | None, scores: Scores) -> dict[str, float]:
+        from veilboost.party.validation.metrics import Sample
+
+        assert targets
+        labels = targets.one_hot if self._params.multiclass else targets.labels
+        return Sample(labels, targets.sample_weights, self._params).named(
+            self._params.final_metrics, scores.values
+        )

@@ -1,0 +1,154 @@
+"""Everything that one party holds, and what its coordinator and its owner can ask of it outside a job."""
+
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import assert_never
+
+from veilboost.party.active import ActiveAttempts
+from veilboost.party.audit import AUDIT_FILE, AuditLog
+from veilboost.party.custody import OWNER, Custody
+from veilboost.party.ledger import Ledger
+from veilboost.party.models import ModelStore
+from veilboost.party.policy import LiveConfig, check_release
+from veilboost.party.results import SCORE_FILES, Results
+from veilboost.services import api
+from veilboost.services.channels import Channels
+from veilboost.services.errors import ServiceError
+from veilboost.services.identity import Identity
+from veilboost.services.logs import log
+from veilboost.services.members import DealerCaller
+from veilboost.services.steps import Description, Order
+
+_TIDY_SECONDS = 3600
+
+
+@dataclass
+class Ticket:
+    """An owner's lookup, while the coordinator drives it."""
+
+    ids: tuple[str, ...]
+    response: api.LookupResponse | None = None
+
+
+class Party:
+    def __init__(self, config: LiveConfig, identity: Identity, state: Path) -> None:
+        self.name = identity.name
+        self.config = config
+        self.identity = identity
+        self.channels = Channels(identity)
+        self.audit = AuditLog(state / AUDIT_FILE)
+        self.ledger = Ledger(self.name, state / "party.db")
+        self.models = ModelStore(self.name, state)
+        self.results = Results(self.name, state)
+        self.custody = Custody(config, self.models, self.results, self.ledger, self.audit)
+        self.attempts = ActiveAttempts(self.name)
+        self.tickets: dict[str, Ticket] = {}
+        self._dealer = DealerCaller(self.channels, self.name, identity.coordinator.name)
+        self._closed = threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self._keep_tidy, name="tidy", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self.attempts.wait(seconds=3)
+        self.ledger.close()
+
+    def describe(self) -> Description:
+        others = [card.name for card in self.identity.parties if card.name != self.name]
+        offers = (
+            api.Offer(dataset=name, partners=tuple(filter(dataset.is_open_to, others)))
+            for name, dataset in self.config.get().datasets.items()
+        )
+        return Description(offers=[offer for offer in offers if offer.partners])
+
+    def settle(self, order: Order) -> None:
+        self.attempts.end(order.job)
+        match order.action:
+            case "keep model":
+                self.custody.keep(order.job)
+            case "delete model":
+                self.custody.delete(order.job, order.asked_by)
+            case "delete job":
+                self.custody.delete_job(order.job, order.asked_by)
+            case _:
+                assert_never(order.action)
+
+    def release(self, job: str, file: str, asked_by: str | None) -> Iterator[bytes]:
+        """A download through the coordinator."""
+        check_release(self.config.get())
+        if file not in SCORE_FILES:
+            raise ServiceError(
+                "refused", f"only {' and '.join(SCORE_FILES)} can pass through the coordinator"
+            )
+        return self.download(job, file, "coordinator", asked_by)
+
+    def download(self, job: str, file: str, to: str = OWNER, asked_by: str | None = OWNER) -> Iterator[bytes]:
+        pieces = self.results.read(job, file)
+        self.audit.record("downloaded", job=job, asked_by=asked_by, file=file, to=to)
+        return pieces
+
+    def jobs(self) -> api.OwnJobList:
+        return api.OwnJobList(jobs=list(map(self._with_files, self.ledger.jobs())))
+
+    def job(self, job: str) -> api.OwnJob:
+        return self._with_files(self.ledger.job(job)).model_copy(update={"history": self.ledger.history(job)})
+
+    def decide(self, job: str, approve: bool) -> api.OwnJob:
+        self.audit.record("approved" if approve else "rejected", job=self.ledger.job(job).id, asked_by=OWNER)
+        self.ledger.decide(job, approve)
+        if not approve:
+            self.attempts.stop(job)
+        return self.job(job)
+
+    def lookup(self, request: api.LookupRequest) -> api.LookupResponse:
+        number = secrets.token_hex(16)
+        ticket = self.tickets[number] = Ticket(request.ids)
+        try:
+            self._dealer.lookup(request, number)
+        finally:
+            del self.tickets[number]
+        assert ticket.response
+        return ticket.response
+
+    def decide_model(self, model: str, approve: bool) -> api.OwnModel:
+        model = self.custody.find(model).id
+        self.custody.decide(model, approve)
+        if not approve:
+            self.attempts.stop(model)
+        return self.custody.find(model)
+
+    def restore_model(self, model: str) -> api.OwnModel:
+        model = self.custody.find(model, deleted_first=True).id
+        self.custody.restore(model)
+        self._announce()
+        return self.custody.find(model)
+
+    def destroy_model(self, model: str) -> None:
+        if not self.models.has(model, "checkpoints", "models", "deleted"):  # a damaged part goes by its ID
+            model = self.custody.find(model).id
+        self.attempts.stop(model)
+        self.attempts.end(model)
+        self.custody.destroy(model)
+        self._announce()
+
+    def _with_files(self, job: api.OwnJob) -> api.OwnJob:
+        return job.model_copy(update={"files": self.results.files(job.id)})
+
+    def _announce(self) -> None:
+        """Say that the parts have changed. A coordinator that is down asks when it starts."""
+        with suppress(ServiceError):
+            self._dealer.refresh()
+
+    def _keep_tidy(self) -> None:
+        self._announce()  # the state folder may have been restored from a backup
+        while not self._closed.is_set():
+            try:
+                self.custody.destroy_expired()
+            except OSError:
+                log.exception("cannot destroy the parts of models deleted long ago")
+            self._closed.wait(_TIDY_SECONDS)

@@ -1,0 +1,99 @@
+"""Typed calls from one member to another. They raise ServiceError."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import grpc
+from google.protobuf.empty_pb2 import Empty
+
+from veilboost.services import api
+from veilboost.services.channels import Channels
+from veilboost.services.steps import Description, Inventory, Order, Received, Step
+from veilboost.services.streams import Inbox
+from veilboost.services.stubs import party_pb2
+from veilboost.services.stubs.common_pb2 import DownloadRequest
+from veilboost.services.stubs.dealer_pb2 import TicketRequest
+from veilboost.services.stubs.dealer_pb2_grpc import DealerStub
+from veilboost.services.stubs.party_pb2_grpc import PartyStub, PeerStub
+from veilboost.services.wire import error_of, from_message, receive_steps, send_step, to_message
+
+_ANSWER_SECONDS = 3
+
+
+class _MemberCaller:
+    def __init__(self, channels: Channels, caller: str, member: str) -> None:
+        self._channels, self._caller, self._member = channels, caller, member
+
+    @property
+    def _channel(self) -> grpc.Channel:
+        return self._channels.to(self._member)
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as failure:
+            raise error_of(failure, self._member) from None
+
+
+class PartyCaller(_MemberCaller):
+    """For the coordinator, but for `stream`, which is for the other parties."""
+
+    def describe(self) -> Description:
+        with self._translated():
+            return from_message(PartyStub(self._channel).Describe(Empty(), _ANSWER_SECONDS), Description)
+
+    def inventory(self) -> Inventory:
+        with self._reading(PartyStub(self._channel).ListParts(Empty(), _ANSWER_SECONDS)) as call:
+            [step] = receive_steps(call, self._caller)
+        return step.read(Inventory)
+
+    def run(self, commands: Iterable[Step]) -> tuple[grpc.RpcContext, Iterator[Received]]:
+        """The call, which can be cancelled from any thread, and the party's reports."""
+        call = PartyStub(self._channel).Run(piece for command in commands for piece in send_step(command))
+        return call, self._steps(call)
+
+    def settle(self, order: Order) -> None:
+        with self._translated():
+            PartyStub(self._channel).Settle(to_message(order, party_pb2.Order), _ANSWER_SECONDS)
+
+    def download(self, job: str, file: str, asked_by: str | None) -> Iterator[bytes]:
+        request = DownloadRequest(job=job, file=file, asked_by=asked_by)
+        with self._reading(PartyStub(self._channel).Download(request)) as call:
+            yield from (chunk.data for chunk in call)
+
+    def stream(self, attempt: str) -> Inbox:
+        call = PeerStub(self._channel).Stream(party_pb2.StreamRequest(attempt=attempt))
+        return Inbox(call, self._caller, self._member)
+
+    @contextmanager
+    def _reading(self, call: Any) -> Iterator[Any]:
+        try:
+            with self._translated():
+                yield call
+        finally:
+            call.cancel()
+
+    def _steps(self, call: Any) -> Iterator[Received]:
+        with self._translated():
+            yield from receive_steps(call, self._caller)
+
+
+class DealerCaller(_MemberCaller):
+    """For a party."""
+
+    def deal(self, attempt: str, session: int) -> Inbox:
+        call = DealerStub(self._channel).Deal(party_pb2.StreamRequest(attempt=attempt, session=session))
+        return Inbox(call, self._caller, self._member)
+
+    def lookup(self, request: api.LookupRequest, ticket: str) -> None:
+        asked = TicketRequest(
+            model=request.model, datasets=request.datasets, ticket=ticket, reasons=request.reasons
+        )
+        with self._translated():
+            DealerStub(self._channel).Lookup(asked)
+
+    def refresh(self) -> None:
+        with self._translated():
+            DealerStub(self._channel).Refresh(Empty(), 4 * _ANSWER_SECONDS)

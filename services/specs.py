@@ -1,0 +1,225 @@
+"""Each kind of job, as every party is asked to agree to it."""
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    model_validator,
+)
+
+from veilboost.boosting.params import Params
+from veilboost.boosting.plans import MAX_EVALUATIONS, MAX_PARTIES
+from veilboost.services.names import Name, Source, party_of
+
+Use = Literal["train", "score"]
+# Each is a setting of a party's policy, but for `approved_model`, which an owner gives to one model.
+Consent = Literal[
+    "approved_model", "release_scores", "allow_export", "allow_importance", "allow_reason_codes"
+]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+def at_most(limit: int, what: str) -> Callable[[Any], Any]:
+    """Refuses a long list before any of its items is looked at."""
+
+    def check(given: Any) -> Any:
+        if isinstance(given, list | tuple) and len(given) > limit:
+            raise ValueError(f"give at most {limit:,} {what}, not {len(given):,}")
+        return given
+
+    return check
+
+
+def _distinct_parties(sources: tuple[str, ...]) -> tuple[str, ...]:
+    if len(sources) < 2:
+        raise ValueError(f"a job has 2 to {MAX_PARTIES} parties, not {len(sources)}")
+    if len({party_of(source) for source in sources}) < len(sources):
+        raise ValueError("a party appears twice; give one data set for each party")
+    return sources
+
+
+Sources = Annotated[
+    tuple[Source, ...],
+    BeforeValidator(at_most(MAX_PARTIES, "parties")),
+    AfterValidator(_distinct_parties),
+    Field(description="One PARTY/DATASET for each party.", examples=[["bank/customers", "telco/usage"]]),
+]
+Holdout = Annotated[
+    float | None,
+    Field(gt=0, lt=1, description="The share of the common rows to validate on, and not train on."),
+]
+WithReasons = Annotated[
+    bool, Field(description="Add each party's contribution to the scores, if all allow it.")
+]
+
+
+class EvaluationSet(Request):
+    """Other rows on which each round's metrics are computed. A bare list of data sets will do."""
+
+    datasets: Sources
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_list(cls, given: Any) -> Any:
+        return {"datasets": given} if isinstance(given, list | tuple) else given
+
+
+Evaluations = Annotated[
+    tuple[EvaluationSet, ...], BeforeValidator(at_most(MAX_EVALUATIONS, "evaluation sets"))
+]
+
+
+class TrainOptions(Request):
+    """What a request to train passes on to the parties."""
+
+    datasets: Sources
+    params: Params = Params.model_validate({})
+    holdout: Holdout = None
+    evaluations: Evaluations = ()
+    dry_run: bool = Field(default=False, description="Only count the common rows and estimate the cost.")
+
+    @model_validator(mode="after")
+    def _check_evaluations(self) -> Self:
+        for other in self.evaluations:
+            if set(map(party_of, other.datasets)) != set(map(party_of, self.datasets)):
+                raise ValueError(
+                    "an evaluation set needs one data set from each party of the job, and no other"
+                )
+        return self
+
+
+class DataUse(NamedTuple):
+    datasets: tuple[str, ...]
+    use: Use
+
+
+class Spec(Request):
+    """It is the same in every attempt, and it is what an owner approves."""
+
+    id: Name
+    datasets: Sources
+    label_party: Name
+    model: Name = Field(description="The name of the model that the job makes or uses.")
+    asked_by: str | None = Field(default=None, description="The name of the token that asked for it.")
+
+    @property
+    @abstractmethod
+    def consents(self) -> list[Consent]:
+        """What the parties must have agreed to, for what the job opens."""
+
+    @property
+    @abstractmethod
+    def uses(self) -> list[DataUse]:
+        """The data sets that the job reads. A party hands it no others."""
+
+    @model_validator(mode="after")
+    def _check_label_party(self) -> Self:
+        if self.label_party not in self.parties:
+            raise ValueError(f"the label party {self.label_party!r} has no data set in this job")
+        return self
+
+    @property
+    def parties(self) -> list[str]:
+        return [party_of(source) for source in self.datasets]
+
+    @property
+    def label_index(self) -> int:
+        return self.parties.index(self.label_party)
+
+    @property
+    def named(self) -> dict[str, Any]:
+        """How a line of a log names the job."""
+        return {"job": self.id, "asked_by": self.asked_by}
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+
+class TrainSpec(Spec, TrainOptions):
+    kind: Literal["train"] = "train"
+    base: Name | None = Field(default=None, description="The ID of the stored model that it goes on from.")
+
+    @property
+    def consents(self) -> list[Consent]:
+        return []
+
+    @property
+    def uses(self) -> list[DataUse]:
+        evaluated = (DataUse(other.datasets, "score") for other in self.evaluations)
+        return [DataUse(self.datasets, "train"), *evaluated]
+
+
+class ModelSpec(Spec):
+    base: Name = Field(description="The ID of the stored model that it uses.")
+
+
+class ScoringSpec(ModelSpec):
+    reasons: WithReasons = False
+
+    @property
+    def consents(self) -> list[Consent]:
+        return ["allow_reason_codes", "approved_model"] if self.reasons else ["approved_model"]
+
+    @property
+    def uses(self) -> list[DataUse]:
+        return [DataUse(self.datasets, "score")]
+
+
+class ScoreSpec(ScoringSpec):
+    kind: Literal["score"] = "score"
+
+
+class LookupSpec(ScoringSpec):
+    kind: Literal["lookup"] = "lookup"
+    released: bool = Field(default=False, description="Whether IDs and scores pass through the coordinator.")
+
+    @property
+    def consents(self) -> list[Consent]:
+        return ["release_scores", *super().consents] if self.released else super().consents
+
+
+class ImportanceSpec(ModelSpec):
+    kind: Literal["importance"] = "importance"
+
+    @property
+    def consents(self) -> list[Consent]:
+        return ["allow_importance"]
+
+    @property
+    def uses(self) -> list[DataUse]:
+        return []
+
+
+class ExportSpec(ModelSpec):
+    kind: Literal["export"] = "export"
+
+    @property
+    def consents(self) -> list[Consent]:
+        return ["allow_export", "approved_model"]
+
+    @property
+    def uses(self) -> list[DataUse]:
+        return []
+
+
+QueuedSpec = TrainSpec | ScoreSpec | ImportanceSpec | ExportSpec
+JobSpec = QueuedSpec | LookupSpec
+
+_FORMAT_1 = "id kind datasets label_party model base params holdout evaluations dry_run reasons released"
+
+
+def from_format_1(record: Mapping[str, Any]) -> JobSpec:
+    """Format 1 stored every kind's fields for each job, empty where they did not apply."""
+    fields = {name: record[name] for name in _FORMAT_1.split() if record.get(name)}
+    return TypeAdapter[JobSpec](Annotated[JobSpec, Field(discriminator="kind")]).validate_python(fields)

@@ -1,0 +1,149 @@
+"""What the coordinator and a party say to each other. A plan is a command too, and bytes are ID tags."""
+
+from typing import Literal, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from veilboost.boosting.plans import Declaration, ModelShape
+from veilboost.services import api
+from veilboost.services.errors import ServiceError
+from veilboost.services.names import Name
+from veilboost.services.specs import JobSpec
+
+Step = BaseModel | bytes
+S = TypeVar("S", bound=BaseModel)
+
+
+class Received(NamedTuple):
+    """A step, which its receiver reads as the kind that it expects."""
+
+    name: str
+    body: bytearray
+
+    def read(self, kind: type[S]) -> S:
+        return kind.model_validate_json(self._body(kind))
+
+    def tags(self) -> bytearray:
+        return self._body(bytes)
+
+    def _body(self, kind: type) -> bytearray:
+        if self.name != kind.__name__:
+            raise ServiceError("invalid", f"expected the step {kind.__name__!r}, not {self.name[:70]!r}")
+        return self.body
+
+
+class Payload(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants")
+
+
+# Commands, from the coordinator
+
+
+class Open(Payload):
+    """Check the job against the policy."""
+
+    attempt: Name
+    spec: JobSpec = Field(discriminator="kind")
+
+
+class Connect(Payload):
+    """Every party has agreed. Confirm the job with them."""
+
+
+class CommonCount(Payload):
+    """What a dry run gets in place of the common tags."""
+
+    rows: int
+
+
+class Boost(Payload):
+    """Grow one round and store a checkpoint."""
+
+    rounds_stored: int = Field(description="By every party. Going back before them makes a new job.")
+
+
+class Seal(Payload):
+    """Store the finished model, to be kept on an Order."""
+
+
+class Select(Payload):
+    """Score some of the common rows. Only the label party is told which."""
+
+    asked_by: str | None
+    ids: tuple[str, ...] = Field(default=(), max_length=api.MAX_LOOKUP_IDS)
+    ticket: str = Field(default="", description="Stands for IDs that the owner gave its party itself.")
+
+
+class Order(Payload):
+    """A decision that the coordinator has recorded. It is safe to repeat."""
+
+    action: Literal["keep model", "delete model", "delete job"]
+    job: Name
+    asked_by: str | None = None
+
+
+# Reports, from a party
+
+
+class Opened(Payload):
+    min_common_rows: int
+
+
+class Ready(Payload):
+    rows: int
+
+
+class Declared(Payload):
+    declaration: Declaration
+    inherited_rounds: int
+    origins: tuple[str, ...] = Field(description="The attempt that grew each round of its checkpoint.")
+
+
+class Slots(Payload):
+    count: int = Field(description="The party's columns, padded.")
+
+
+class Cost(Payload):
+    """Of one step."""
+
+    bytes: int = Field(description="Sent to peers and received from the dealer.")
+    rounds: int = Field(description="Rounds of communication.")
+
+
+class Grown(Payload):
+    """After the set-up, and after each round."""
+
+    cost: Cost
+    finished: bool
+    rounds_stored: int
+    rounds: int = Field(description="Of the model as it stands.")
+    metrics: tuple[dict[str, float], ...] = Field(description="Of the latest rounds, if they are released.")
+
+
+class Sealed(Payload):
+    model: api.Model
+    shape: ModelShape
+
+
+class Scored(Payload):
+    cost: Cost
+    released: api.LookupResponse | None = None
+
+
+class Disclosed(Payload):
+    cost: Cost
+    gains: tuple[float, ...] = Field(default=(), description="Each party's total.")
+
+
+class HeldPart(Sealed):
+    seal: str
+    kept: bool
+    approved: bool
+
+
+class Inventory(Payload):
+    parts: dict[str, HeldPart | None] = Field(description="By model ID. None for a file that is damaged.")
+
+
+class Description(Payload):
+    offers: list[api.Offer]
