@@ -18,7 +18,7 @@ from veilboost.mpc.division import logarithm
 from veilboost.mpc.exponential import exponential, shifted_exponentials
 from veilboost.mpc.rings import WIDE
 from veilboost.mpc.shared import Shared
-from veilboost.mpc.sigmoid import softplus
+from veilboost.mpc.sigmoid import sigmoid
 
 Terms = tuple[list[Floats | float], Floats | float]
 
@@ -76,7 +76,7 @@ class LogLoss(Metric):
     """ln(1 + e^m) - y·m"""
 
     def functions(self, margin: Shared) -> list[Shared]:
-        return [softplus(margin), margin]
+        return [sigmoid(margin, integral=True)[2], margin]
 
     def terms(self, truth: Truth) -> Terms:
         return [1.0, -truth.labels], 0.0

@@ -62,7 +62,10 @@ def divide(numerator: Shared, denominator: Shared, floor: float, ceiling: float 
     QUOTIENT_POINT fractional bits. Seventeen rounds, and more as `normaliser` takes.
     """
     session = numerator.session
-    scale, top = session.together(lambda: normaliser(denominator, floor, NARROW, ceiling), numerator.widened)
+    scale, top = session.together(
+        lambda: normaliser(denominator, floor, NARROW, ceiling),
+        lambda: numerator.rounded(numerator.point, WIDE),
+    )
     top, inverse = session.together(
         lambda: (top * scale.widened()).rounded(QUOTIENT_POINT),
         lambda: _reciprocal((denominator * scale).rounded(_NARROW_POINT)),

@@ -1,19 +1,21 @@
 """The exponential function, and softmax.
 
 After c = x + r is opened, write c and r as multiples of 8 plus a rest. Then e^x is e^(8·d)·e^(c's rest)
-times e^-(r's rest), where d is the difference of the multiples. The dealer shares the last factor in one of
-eight slots, chosen by r's multiple mod 8, and the parties weigh each slot by the public rest.
+times e^-(r's rest), where d is the difference of the multiples. If d can take n values, the dealer shares the
+last factor in one of n slots, chosen by r's multiple mod n. The parties weigh each slot by the public rest.
 """
 
 import math
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.mpc.division import divide
-from veilboost.mpc.rings import NARROW, WIDE, Elements, Words
-from veilboost.mpc.session import Mask, Source
+from veilboost.mpc.native import kernel
+from veilboost.mpc.rings import NARROW, WIDE, Elements, Ring, Words, integers
+from veilboost.mpc.session import Source
 from veilboost.mpc.shared import Shared
 
 INPUT_POINT = 32
@@ -22,30 +24,38 @@ RELATIVE_ERROR = 1e-9
 ABSOLUTE_ERROR = 5e-14
 SOFTMAX_POINT = 30
 _REST_BITS = INPUT_POINT + 3
-_DEALT_POINT, _PUBLIC_POINT = 42, 48
-_SLOTS = np.arange(8, dtype=np.uint64)[:, None]
 # All parties must get identical public factors on any machine, so no library exponential is used for them.
 _E = sum(Fraction(1, math.factorial(k)) for k in range(30))
-_STEPS = np.array([float(_E ** (8 * d) * 2**_PUBLIC_POINT) for d in (0, 1, 2, 3, -4, -3, -2, -1)])
 
 
-def _split(x: Words) -> tuple[Words, NDArray[np.float64]]:
-    """The multiple of 8, and e to the rest."""
-    sixty_fourth = (x % np.uint64(1 << _REST_BITS)) * 2.0 ** -(INPUT_POINT + 6)
-    power = np.ones_like(sixty_fourth)
-    for k in range(10, 0, -1):
-        power = 1 + power * sixty_fourth * (1 / k)
-    for _ in range(6):
-        power *= power
-    return x >> np.uint64(_REST_BITS), power
+@cache
+def _steps(multiples: range, point: int) -> NDArray[np.float64]:
+    """e^(8·d) at position d mod n."""
+    return np.roll([float(_E ** (8 * d) * 2**point) for d in multiples], multiples.start)
 
 
-def _slots(source: Source, r: Mask) -> Elements:
+def _slots(source: Source, ring: Ring, count: int, slots: int, point: int) -> tuple[Words, Elements]:
+    r = source.uniform(NARROW, (count,))
+
     def compute() -> Elements:
-        multiple, power = _split(r.value)
-        return WIDE.encode(np.rint(2.0**_DEALT_POINT / power).astype(np.int64) * (multiple % 8 == _SLOTS))
+        only_first = np.ldexp(np.eye(slots)[0], point)
+        return ring.encode(_by_slot(r, only_first, 1 / _power_of_rest(r)))
 
-    return source.derived(WIDE, (8, len(r.value)), compute)
+    return r, source.derived(ring, (slots, count), compute)
+
+
+def power(x: Shared, multiples: range, ring: Ring, dealt_point: int, public_point: int) -> Shared:
+    """e^x for a vector x with 32 fractional bits, with x / 8 between the first and last of 2^k `multiples`.
+
+    It is the product of a dealt factor in (e^-8, 1] and a public one, each rounded to its own point. One
+    round; opens x + r.
+    """
+    assert x.point == INPUT_POINT
+    session, slots = x.session, len(multiples)
+    r, dealt = session.draw(_slots, ring, len(x), slots, dealt_point)
+    (c,) = session.open(integers(_REST_BITS + slots.bit_length() - 1), x.elements + r)
+    factors = ring.encode(_by_slot(c, _steps(multiples, public_point), _power_of_rest(c)))
+    return Shared(session, ring.multiply(dealt, factors), dealt_point + public_point, ring).sum(0)
 
 
 def exponential(x: Shared, highest: float = HIGHEST) -> Shared:
@@ -53,14 +63,9 @@ def exponential(x: Shared, highest: float = HIGHEST) -> Shared:
 
     Within RELATIVE_ERROR plus ABSOLUTE_ERROR; up to 1/16 past `highest`, x may count as it is. Five rounds.
     """
-    assert x.point == INPUT_POINT and highest <= HIGHEST
-    session = x.session
-    clamped, _ = x.reshape(-1).clamped(LOWEST, highest)
-    r = Mask(NARROW, clamped.shape)
-    multiple, power = _split(session.open(NARROW, clamped.elements + session.draw(r.draw))[0])
-    factors = WIDE.encode(np.rint(_STEPS[(multiple - _SLOTS) % 8] * power))
-    terms = Shared(session, WIDE.multiply(session.draw(_slots, r), factors), _DEALT_POINT + _PUBLIC_POINT)
-    return terms.sum(0).reshape(*x.shape)
+    assert highest <= HIGHEST
+    clamped = x.reshape(-1).clamped(LOWEST, highest)
+    return power(clamped, range(-4, 4), WIDE, dealt_point=42, public_point=48).reshape(*x.shape)
 
 
 def shifted_exponentials(x: Shared) -> tuple[Shared, Shared]:
@@ -78,3 +83,29 @@ def softmax(x: Shared) -> Shared:
     _, powers = shifted_exponentials(x)
     inverse = divide(Shared.public(x.session, 1, SOFTMAX_POINT), powers.sum(0), 1 / 2, 2 * len(x))
     return (powers * inverse.rounded(SOFTMAX_POINT, NARROW)).rounded(SOFTMAX_POINT)
+
+
+@kernel
+def _power_of_rest(x: Words) -> NDArray[np.float64]:
+    """e to what x has beyond a multiple of 8, as the 64th power of a short series."""
+    powers = np.empty(len(x))
+    for i in range(len(x)):
+        rest = np.int64(x[i] & np.uint64((1 << _REST_BITS) - 1))
+        power = 1.0
+        for k in range(10, 0, -1):
+            power = 1 + power * (rest * 2.0 ** -(INPUT_POINT + 6)) * (1 / k)
+        for _ in range(6):
+            power *= power
+        powers[i] = power
+    return powers
+
+
+@kernel
+def _by_slot(x: Words, steps: NDArray[np.float64], factors: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(slots, count): each factor times the step from the slot to x's multiple of 8, as whole numbers."""
+    result = np.empty((len(steps), len(x)))
+    for slot in range(len(steps)):
+        for i in range(len(x)):
+            difference = np.int64(x[i] >> np.uint64(_REST_BITS)) - slot
+            result[slot, i] = np.rint(steps[difference & (len(steps) - 1)] * factors[i])
+    return result

@@ -28,6 +28,7 @@ class _Gate:
     signature: int  # Tells gates apart.
     inputs: int
     outputs: int
+    opened: NDArray[np.intp]  # The inputs that take part in a product.
     recipes: NDArray[np.int64]  # For each larger subset, the two earlier ones whose product it is.
     terms: NDArray[np.int64]  # Rows of: output, subset taken from e, subset taken from r.
 
@@ -54,6 +55,7 @@ def _compile(inputs: int, polynomials: Polynomials) -> _Gate:
         hash(polynomials),
         inputs,
         len(polynomials),
+        np.array(sorted({i for subset in numbers if len(subset) > 1 for i in subset}), np.intp),
         np.array(recipes, np.int64).reshape(-1, 2),
         np.array(terms, np.int64),
     )
@@ -65,14 +67,14 @@ def _masks_and_products(source: Source, gate: _Gate, words: int) -> tuple[Words,
 
 
 def evaluate(session: Session, polynomials: Polynomials, inputs: Words) -> Words:
-    """Map packed bits (inputs, ...) to (outputs, ...). Opens inputs xor r, or nothing if all is linear."""
+    """Map packed bits (inputs, ...) to (outputs, ...). Opens x xor r for each input x of a product."""
     gate = _compile(len(inputs), polynomials)
     x = np.ascontiguousarray(inputs).reshape(len(inputs), -1)
+    e, r, products = np.zeros_like(x), x.copy(), x[:0]
     if len(gate.recipes):
-        r, products = session.draw(_masks_and_products, gate, x.shape[1])
-        (e,) = session.open(BINARY, x ^ r)
-    else:
-        r, products, e = x, x[:0], np.zeros_like(x)
+        masks, products = session.draw(_masks_and_products, gate, x.shape[1])
+        r[gate.opened] = masks = masks[gate.opened]
+        (e[gate.opened],) = session.open(BINARY, x[gate.opened] ^ masks)
     outputs = np.zeros((gate.outputs, x.shape[1]), np.uint64)
     _combine(e, r, products, gate.recipes, gate.terms, session.leads, outputs)
     return outputs.reshape(gate.outputs, *inputs.shape[1:])

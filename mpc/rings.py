@@ -69,6 +69,10 @@ class Ring:
         reduced = self.reduce(elements)
         return self._shift_right(reduced, _constant(self, (shift,))) if shift else reduced
 
+    def top_bit(self, elements: Elements) -> NDArray[np.int64]:
+        word = as_words(elements)[self.words - 1 :: self.words].view(np.int64)
+        return (word >> (self.bits - 1) % 64 & 1).reshape(elements.shape)
+
     def encode(self, integers: ArrayLike) -> Elements:
         """Signed whole numbers that fit the ring, as integers or floats."""
         values = np.atleast_1d(integers)

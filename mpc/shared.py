@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,33 +9,36 @@ from numpy.typing import ArrayLike, NDArray
 
 from veilboost.mpc import beaver, comparison, truncation
 from veilboost.mpc.bits import Bits
-from veilboost.mpc.rings import NARROW, WIDE, Elements, Ring, Shape, spread
+from veilboost.mpc.rings import NARROW, WIDE, Elements, Ring, Shape, integers, spread
 from veilboost.mpc.session import Session
 
 
-def _raw(ring: Ring, point: int, *values: float) -> Elements:
-    return ring.constant(*(round(math.ldexp(value, point)) for value in values))
-
-
-@dataclass(frozen=True, eq=False)
 class Shared:
     """One party's additive share of integers that stand for multiples of 2^-point.
 
     Sums, differences and public multiples are local. A product takes one round and adds its factors'
     points, so the caller rounds it. Every result is exact mod 2^bits; rounding and widening need the
-    integers below 2^(bits - 2), and callers state why they are.
+    integers below 2^(bits - 2), and callers state why they are. Only the ring's bits travel, so a narrow
+    ring is cheap. The default is all the bits of `elements`.
     """
 
-    session: Session
-    elements: Elements
-    point: int = 0
-
+    __slots__ = ("elements", "point", "ring", "session")
     __array_ufunc__ = None
+
+    def __init__(
+        self, session: Session, elements: Elements, point: int = 0, ring: Ring | None = None
+    ) -> None:
+        self.session = session
+        self.elements = elements
+        self.point = point
+        self.ring: Ring = ring or integers(8 * elements.itemsize)
 
     @staticmethod
     def input(session: Session, values: ArrayLike, point: int, ring: Ring = NARROW) -> "Shared":
         """The sum of every party's private values, which must fit the ring. Bystanders pass zeros."""
-        return Shared(session, ring.encode(np.rint(np.ldexp(np.asarray(values, np.float64), point))), point)
+        return Shared(
+            session, ring.encode(np.rint(np.ldexp(np.asarray(values, np.float64), point))), point, ring
+        )
 
     @staticmethod
     def public(session: Session, values: ArrayLike, point: int, ring: Ring = NARROW) -> "Shared":
@@ -46,25 +48,18 @@ class Shared:
     def count(bits: Bits, ring: Ring = NARROW) -> "Shared":
         """Bits as the numbers 0 and 1. One round."""
         rows = bits.regrouped(-1).words
-        return Shared(
-            bits.session, beaver.bits_to_numbers(bits.session, ring, rows, bits.count).reshape(bits.shape)
-        )
+        numbers = beaver.bits_to_numbers(bits.session, ring, rows, bits.count)
+        return Shared(bits.session, numbers.reshape(bits.shape), 0, ring)
 
     @staticmethod
     def stack(parts: Sequence["Shared"], axis: int = 0) -> "Shared":
-        point = max(part.point for part in parts)
-        return Shared(parts[0].session, np.stack([part.at(point).elements for part in parts], axis), point)
+        elements, point = _aligned(*parts)
+        return parts[0].holding(np.stack(elements, axis), point)
 
     @staticmethod
     def concatenate(parts: Sequence["Shared"], axis: int = 0) -> "Shared":
-        point = max(part.point for part in parts)
-        return Shared(
-            parts[0].session, np.concatenate([part.at(point).elements for part in parts], axis), point
-        )
-
-    @property
-    def ring(self) -> Ring:
-        return NARROW if self.elements.dtype == np.uint64 else WIDE
+        elements, point = _aligned(*parts)
+        return parts[0].holding(np.concatenate(elements, axis), point)
 
     @property
     def shape(self) -> Shape:
@@ -77,7 +72,7 @@ class Shared:
         return (self[position] for position in range(len(self)))
 
     def holding(self, elements: Elements, point: int | None = None) -> "Shared":
-        return Shared(self.session, elements, self.point if point is None else point)
+        return Shared(self.session, elements, self.point if point is None else point, self.ring)
 
     def __getitem__(self, index: Any) -> "Shared":
         return self.holding(np.atleast_1d(self.elements[index]))
@@ -97,10 +92,10 @@ class Shared:
 
     def __add__(self, other: "Shared | float") -> "Shared":
         if isinstance(other, Shared):
-            point = max(self.point, other.point)
-            return self.holding(self.ring.add(self.at(point).elements, other.at(point).elements), point)
+            elements, point = _aligned(self, other)
+            return self.holding(self.ring.add(*elements), point)
         if self.session.leads:
-            return self.holding(self.ring.add(self.elements, _raw(self.ring, self.point, other)))
+            return self.holding(self.ring.add(self.elements, self.ring.constant(self._whole(other))))
         return self
 
     __radd__ = __add__
@@ -110,8 +105,8 @@ class Shared:
 
     def __sub__(self, other: "Shared | float") -> "Shared":
         if isinstance(other, Shared):
-            point = max(self.point, other.point)
-            return self.holding(self.ring.subtract(self.at(point).elements, other.at(point).elements), point)
+            elements, point = _aligned(self, other)
+            return self.holding(self.ring.subtract(*elements), point)
         return self + -other
 
     def __rsub__(self, other: float) -> "Shared":
@@ -121,6 +116,7 @@ class Shared:
         """Bits multiply along the trailing axes, which must have their shape. The rest broadcast."""
         ring = self.ring
         if isinstance(other, Shared):
+            assert other.ring is ring
             shape = np.broadcast(self.elements, other.elements).shape
             product = beaver.bilinear(self.session, ring, ring.multiply, self.elements, other.elements, shape)
             return self.holding(product, self.point + other.point)
@@ -154,21 +150,35 @@ class Shared:
         """To `point` fractional bits, without bias, and into `ring` if given. At most one round."""
         target = ring or self.ring
         if point >= self.point and target.bits <= self.ring.bits:
-            return self.holding(target.convert(self.elements)).at(point)
+            return self.modulo(target.bits).at(point)
         shift = max(self.point - point, 0)
         result = truncation.truncate(self.session, self.ring, self.elements, shift, target)
-        return self.holding(result, self.point - shift).at(point)
+        return Shared(self.session, result, self.point - shift, target).at(point)
 
-    def widened(self) -> "Shared":
-        """The same numbers mod 2^128. One round."""
-        return self.rounded(self.point, WIDE)
+    def coarse(self, point: int) -> "Shared":
+        """To fewer fractional bits, within half a unit for each party. The ring loses as many. Local."""
+        shift = self.point - point
+        result = truncation.coarsen(self.ring, self.elements, shift)
+        return Shared(self.session, result, point, integers(self.ring.bits - shift))
+
+    def modulo(self, bits: int) -> "Shared":
+        """The same numbers in a narrower ring. Local."""
+        assert bits <= self.ring.bits
+        return Shared(self.session, integers(bits).convert(self.elements), self.point, integers(bits))
+
+    def widened(self, ring: Ring = WIDE) -> "Shared":
+        """The same numbers in `ring`. Negative integers must be above -7/8 · 2^(bits - 2). One round."""
+        if ring.bits <= self.ring.bits:
+            return self.modulo(ring.bits)
+        result = truncation.widen(self.session, self.ring, self.elements, ring)
+        return Shared(self.session, result, self.point, ring)
 
     def below(self, *thresholds: float, ignore: int = 0) -> Bits:
         """Compare with public thresholds, along a new first axis. Three rounds.
 
         Ignoring low bits is cheaper: a number less than 2^(ignore - point) below may then count as not below.
         """
-        limits = _raw(self.ring, self.point, *thresholds)
+        limits = [self._whole(threshold) for threshold in thresholds]
         words = comparison.less_than(self.session, self.ring, self.elements.reshape(-1), limits, ignore)
         bits = Bits(self.session, words, self.elements.size)
         return bits if len(self.shape) == 1 else bits.rearranged(lambda flags: flags.reshape(-1, *self.shape))
@@ -182,21 +192,27 @@ class Shared:
     def __ge__(self, other: "Shared | float") -> Bits:
         return ~(self < other)
 
-    def clamped(self, low: float, high: float) -> tuple["Shared", "Shared"]:
-        """The numbers brought into [low - 1/16, high + 1/16], and -1, 0 or 1 for the side that they left by.
-
-        Numbers in [low, high] stay as they are. Four rounds.
-        """
+    def clamped(self, low: float, high: float) -> "Shared":
+        """The numbers brought into [low - 1/16, high + 1/16]. Those in [low, high] stay. Four rounds."""
         below = self.below(low, high + 1 / 16, ignore=self.point - 4)
         inside, counts = self.session.together(
             lambda: self * (below[0] ^ below[1]), lambda: Shared.count(below, self.ring)
         )
-        ends = counts[0].scaled(low, self.point) + (1 - counts[1]).scaled(high, self.point)
-        return inside + ends, 1 - counts.sum(0)
+        return inside + counts[0].scaled(low, self.point) + (1 - counts[1]).scaled(high, self.point)
 
     def reveal(self, kind: str, recipient: int | None = None) -> NDArray[np.float64]:
         """Open to one party, or to all. Whoever is not told gets zeros."""
         return self.ring.decode(self.session.reveal(kind, self.ring, self.elements, recipient), self.point)
+
+    def _whole(self, value: float) -> int:
+        return round(math.ldexp(value, self.point))
+
+
+def _aligned(*parts: Shared) -> tuple[list[Elements], int]:
+    """The parts' elements at the finest of their points, and that point."""
+    assert all(part.ring is parts[0].ring for part in parts)
+    point = max(part.point for part in parts)
+    return [part.at(point).elements for part in parts], point
 
 
 def minimum(x: Shared, y: Shared) -> Shared:
@@ -208,9 +224,9 @@ class Multiplicand:
     """Numbers (k, count) that many rows of bits will multiply, at the cost of one opening for them all."""
 
     def __init__(self, numbers: Shared) -> None:
-        self._point = numbers.point
+        self._point, self._ring = numbers.point, numbers.ring
         self._factor = beaver.Factor(numbers.session, numbers.ring, numbers.elements)
 
     def times(self, bits: Bits) -> Shared:
         """Bits (rows, count) give products (rows, k, count). One round."""
-        return Shared(bits.session, self._factor.times(bits.words), self._point)
+        return Shared(bits.session, self._factor.times(bits.words), self._point, self._ring)

@@ -1,91 +1,103 @@
-"""The logistic function, its derivative and its integral, from one Fourier series.
+"""The logistic function, its derivative and its integral.
 
-On [-16, 16] the sigmoid is within 1.2e-7 of a wave of period 64. After c = x + r is opened, each term
-sin ω(c - r) is a public combination of the dealer's shares of sin ωr and cos ωr.
+All three are smooth functions of E = e^-|x| on [0, 1], and there six waves of period 4 fit each. After
+c = E + r is opened, a wave in c - r is a public combination of the dealer's shares of the same wave in r.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
+from veilboost.mpc.bits import Bits
+from veilboost.mpc.exponential import INPUT_POINT, power
 from veilboost.mpc.native import kernel
 from veilboost.mpc.rings import NARROW, Words
-from veilboost.mpc.session import Mask, Source
+from veilboost.mpc.session import Source
 from veilboost.mpc.shared import Shared
 
-INPUT_POINT = 32
-ERROR = 3e-7
-_CLAMP = 16
-_PERIOD_BITS = INPUT_POINT + 6
-_FACTOR_POINT = 30
-_TERMS = 28
+ERROR = 1e-7
+_CLAMP = 20
+_BLUR_BITS = 5  # Within 2^-5 below zero, x may count as positive. All three formulas hold for either sign.
+_POINT = 30
+_FACTOR_POINT = 31
+_TERMS = 6
 _TILE = 256
 
-_FREQUENCIES = 2 * np.pi * np.arange(1, 2 * _TERMS, 2) / 64
-_COEFFICIENTS = np.pi / 16 / np.sinh(np.pi * _FREQUENCIES)
-# Each coefficient is split evenly between the dealer's factor and the public one, which keeps their rounding
-# errors least. All parties must get identical public factors on any machine, so the amplitudes are whole
-# numbers and the kernels use no library sine.
-_DEALT = np.rint(np.ldexp(np.sqrt(_COEFFICIENTS), _FACTOR_POINT))
-_PUBLIC = np.rint(np.ldexp([_COEFFICIENTS, _COEFFICIENTS * _FREQUENCIES], 2 * _FACTOR_POINT) / _DEALT)
-_AT_CLAMP = 0.5 + float(np.ldexp(_DEALT * _PUBLIC[0], -2 * _FACTOR_POINT) @ (-1.0) ** np.arange(_TERMS))
-_INTEGRAL_POINT = 56
-_INTEGRAL = np.rint(np.ldexp([0 * _DEALT, -_COEFFICIENTS / _FREQUENCIES], _INTEGRAL_POINT) / _DEALT)
-_AT_ZERO = float(np.log(2) - np.ldexp(_DEALT @ _INTEGRAL[1], -_INTEGRAL_POINT))
+# Minimax fits in v = E·e^(-1/32) on [0, 1]. The error counts thirty times where v is near 0, and near 1, so
+# that both signs give the same answer there. Columns: 1/(1 + E) - 1/2, E/(1 + E)² and ln(1 + E). Rows: the
+# constant, then cos(k·v·π/2) and then sin(k·v·π/2) for k from 1 to 6.
+_FITS = np.array(
+    [
+        [1.48089342561, -4.08667963711, -0.09691334156],
+        [-0.55080651530, 3.30589514433, -0.21656431016],
+        [-0.81503384792, 2.19914494519, 0.46200034242],
+        [0.45210422671, -1.75057390816, -0.16350326301],
+        [-0.05969055931, 0.31602844371, 0.01058770434],
+        [-0.00937259019, 0.02374096960, 0.00509630971],
+        [0.00190586012, -0.00755595627, -0.00070344165],
+        [-2.18793112632, 6.36647784504, 1.18046006551],
+        [0.82988891181, -3.53901999989, -0.21627329530],
+        [0.07524103242, 0.06301074312, -0.08275553621],
+        [-0.11410805692, 0.40394851215, 0.04760482443],
+        [0.02102944066, -0.09128794611, -0.00669881792],
+        [-0.00051865074, 0.00333312232, 0.00004263636],
+    ]
+)
 
 
-def _waves(source: Source, r: Mask) -> Words:
-    return source.derived(NARROW, (_TERMS, 2, len(r.value)), lambda: _tabulate(r.value, _DEALT))
+def sigmoid(x: Shared, integral: bool = False) -> Shared:
+    """p and p(1 - p), stacked, for x with 32 fractional bits and |x| < 2^30.
 
-
-def _series(x: Shared, amplitudes: NDArray[np.float64]) -> tuple[Words, Shared, Shared]:
-    """Sums of sines and of cosines of the clamped x, then that x and the side by which it was clamped."""
-    assert x.point == INPUT_POINT
-    session = x.session
-    clamped, side = x.reshape(-1).clamped(-_CLAMP, _CLAMP)
-    r = Mask(NARROW, clamped.shape)
-    (c,) = session.open(NARROW, clamped.elements + session.draw(r.draw))
-    sums = _sum_series(c, session.draw(_waves, r), amplitudes)
-    return sums.reshape(2, *x.shape), clamped.reshape(*x.shape), side.reshape(*x.shape)
-
-
-def sigmoid(x: Shared) -> Shared:
-    """p and p(1 - p), stacked, with 60 fractional bits, for x with 32 of them and |x| < 2^30.
-
-    Both are within ERROR, and within 1e-8 of 0 or 1 beyond ±16.5. Five rounds; opens masked values only.
+    With `integral`, ln(1 + e^x) is a third. All are within ERROR. Beyond ±20, where many rows may add up,
+    their bias is below 1e-8. Eight rounds; opens masked values only.
     """
-    sums, _, side = _series(x, _PUBLIC)
-    odd, slope = x.holding(sums, 2 * _FACTOR_POINT)
-    return Shared.stack([odd + 0.5 + side.scaled(1 - _AT_CLAMP, 40), slope])
-
-
-def softplus(x: Shared) -> Shared:
-    """ln(1 + e^x) within ERROR, as the integral of the sigmoid's series, for |x| < 2^29. Six rounds."""
-    sums, clamped, side = _series(x, _INTEGRAL)
-    even, beyond = x.session.together(
-        lambda: x.holding(sums[1], _INTEGRAL_POINT).rounded(INPUT_POINT), lambda: side * (x - clamped)
+    assert x.point == INPUT_POINT
+    session, flat = x.session, x.reshape(-1)
+    below = flat.below(-_CLAMP, 0, _CLAMP, ignore=INPUT_POINT - _BLUR_BITS)
+    negative, inside = below[1], Bits.stack([below[0] ^ below[1], below[1] ^ below[2]])
+    near = flat.modulo(INPUT_POINT + 5)
+    size = _CLAMP - (Shared.stack([_CLAMP + near, _CLAMP - near]) * inside).sum(0)
+    v = power(-size - 2.0**-_BLUR_BITS, range(-3, 1), NARROW, dealt_point=36, public_point=26)
+    odd, *even = _fitted(v.coarse(_POINT), 2 + integral)
+    signed, positive_part = session.together(
+        lambda: odd - odd * negative * 2, lambda: flat * ~negative if integral else flat
     )
-    return even + _AT_ZERO + (x + beyond).shifted(-1)
+    centred, slope, *logarithm = Shared.stack([signed, *even]).widened(NARROW)
+    results = [centred + 0.5, slope, *(part + positive_part for part in logarithm)]
+    return Shared.stack(results).reshape(-1, *x.shape)
+
+
+def _waves(source: Source, count: int) -> tuple[Words, Words]:
+    r = source.uniform(NARROW, (count,))
+    return r, source.derived(NARROW, (_TERMS, 2, count), lambda: _tabulate(r))
+
+
+def _fitted(v: Shared, count: int) -> list[Shared]:
+    """The first `count` fits, in v's own format, which wraps around at 4. One round; opens v + r."""
+    r, waves = v.session.draw(_waves, len(v))
+    (c,) = v.session.open(v.ring, v.elements + r)
+    sums = _sum_series(c, waves, np.ldexp(_FITS[1:, :count], _FACTOR_POINT))
+    fits = Shared(v.session, sums, 2 * _FACTOR_POINT)
+    return [(fit + constant).coarse(_POINT) for fit, constant in zip(fits, _FITS[0, :count], strict=True)]
 
 
 @kernel
-def _first_waves(x: Words, waves: NDArray[np.float64]) -> None:
-    """Fill rows with the cosine and sine of 2πx/64, then of twice that."""
-    for i in range(len(x)):
+def _first_waves(v: Words, waves: NDArray[np.float64]) -> None:
+    """Fill rows with the cosine and sine of v·π/2, twice. All parties must agree, so no library sine."""
+    for i in range(len(v)):
         # Half the angle, in [-π/2, π/2), where ten terms of each Taylor series are enough.
-        half = np.float64(np.int64(x[i] << np.uint64(64 - _PERIOD_BITS))) * (np.pi / 2.0**64)
+        half = np.float64(np.int32(v[i])) * (np.pi / 2.0**32)
         cosine = sine = 1.0
         for k in range(20, 0, -2):
             cosine = 1 - cosine * (half * half) * (1 / (k * (k - 1)))
             sine = 1 - sine * (half * half) * (1 / (k * (k + 1)))
         sine *= half
-        cosine, sine = cosine * cosine - sine * sine, 2 * cosine * sine
-        waves[0, i], waves[1, i] = cosine, sine
-        waves[2, i], waves[3, i] = cosine * cosine - sine * sine, 2 * cosine * sine
+        waves[0, i] = waves[2, i] = cosine * cosine - sine * sine
+        waves[1, i] = waves[3, i] = 2 * cosine * sine
 
 
 @kernel
 def _next_waves(waves: NDArray[np.float64]) -> None:
-    """Step to the next odd harmonic."""
+    """Step the first two rows to the next harmonic."""
     for i in range(_TILE):
         cosine, sine = waves[0, i], waves[1, i]
         waves[0, i] = cosine * waves[2, i] - sine * waves[3, i]
@@ -94,37 +106,40 @@ def _next_waves(waves: NDArray[np.float64]) -> None:
 
 @kernel
 def _whole(value: float) -> np.uint64:
-    return np.uint64(np.int64(np.rint(value)))
+    """Rounds a float below 2^51: once 1.5·2^52 is added, its low bits are the integer. This vectorises."""
+    return np.uint64(np.float64(value + 1.5 * 2.0**52).view(np.uint64) - np.uint64(0x4338 << 48))
 
 
 @kernel
-def _tabulate(r: Words, amplitudes: NDArray[np.float64]) -> Words:
+def _tabulate(r: Words) -> Words:
     table = np.empty((_TERMS, 2, len(r)), np.uint64)
     waves = np.zeros((4, _TILE))
     for start in range(0, len(r), _TILE):
         _first_waves(r[start : start + _TILE], waves)
         for term in range(_TERMS):
             for kind in range(2):
-                row, amplitude = table[term, kind, start : start + _TILE], amplitudes[term]
+                row = table[term, kind, start : start + _TILE]
                 for i in range(len(row)):
-                    row[i] = _whole(amplitude * waves[kind, i])
+                    row[i] = _whole(2.0**_FACTOR_POINT * waves[kind, i])
             _next_waves(waves)
     return table
 
 
 @kernel
 def _sum_series(c: Words, table: Words, amplitudes: NDArray[np.float64]) -> Words:
-    series = np.zeros((2, len(c)), np.uint64)
+    series = np.zeros((amplitudes.shape[1], len(c)), np.uint64)
     waves = np.zeros((4, _TILE))
     for start in range(0, len(c), _TILE):
         _first_waves(c[start : start + _TILE], waves)
-        value, slope = series[0, start : start + _TILE], series[1, start : start + _TILE]
         for term in range(_TERMS):
             cosine, sine = table[term, 0, start : start + _TILE], table[term, 1, start : start + _TILE]
-            a, b = amplitudes[0, term], amplitudes[1, term]
-            for i in range(len(value)):
-                value[i] += _whole(a * waves[1, i]) * cosine[i] - _whole(a * waves[0, i]) * sine[i]
-            for i in range(len(slope)):
-                slope[i] += _whole(b * waves[0, i]) * cosine[i] + _whole(b * waves[1, i]) * sine[i]
+            for fit in range(len(series)):
+                total = series[fit, start : start + _TILE]
+                a, b = amplitudes[term, fit], amplitudes[_TERMS + term, fit]
+                for i in range(len(total)):
+                    total[i] += (
+                        _whole(a * waves[0, i] + b * waves[1, i]) * cosine[i]
+                        + _whole(a * waves[1, i] - b * waves[0, i]) * sine[i]
+                    )
             _next_waves(waves)
     return series

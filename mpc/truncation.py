@@ -1,19 +1,22 @@
 """Dropping low bits and changing rings, for any number of parties."""
 
-from veilboost.mpc.rings import Elements, Ring, Shape
+from veilboost.mpc.rings import Elements, Ring, Shape, integers
 from veilboost.mpc.session import Session, Source
+
+_TOP_BYTE = integers(8)
 
 
 def _truncation_mask(
     source: Source, ring: Ring, shape: Shape, shift: int, target: Ring
-) -> tuple[Elements, Elements, Elements]:
+) -> tuple[Elements, Elements, Elements | None]:
+    """r, its high bits, and its top bit if a wrap-around would reach the target ring."""
     r = source.uniform(ring, shape)
-    high = source.derived(target, shape, lambda: _high_bits(ring, r, shift, target))
-    return r, high, source.derived(target, shape, lambda: _high_bits(ring, r, ring.bits - 1, target))
-
-
-def _high_bits(ring: Ring, x: Elements, shift: int, target: Ring) -> Elements:
-    return target.convert(ring.high_bits(x, shift))
+    high = source.derived(target, shape, lambda: target.convert(ring.high_bits(r, shift)))
+    if target.bits <= ring.bits - shift:
+        return r, high, None
+    above = integers(target.bits - (ring.bits - shift))
+    top = source.derived(above, shape, lambda: above.convert(ring.high_bits(r, ring.bits - 1)))
+    return r, high, target.convert(top)
 
 
 def truncate(session: Session, ring: Ring, x: Elements, shift: int, target: Ring) -> Elements:
@@ -26,10 +29,38 @@ def truncate(session: Session, ring: Ring, x: Elements, shift: int, target: Ring
     r, r_high, r_top = session.draw(_truncation_mask, ring, x.shape, shift, target)
     offset = 1 << (ring.bits - 2)
     c = ring.add(session.open(ring, ring.add(x, r))[0], ring.constant(offset))
-    could_wrap = target.subtract(_high_bits(ring, c, ring.bits - 1, target), target.constant(1))
-    wrap = target.multiply(target.multiply(could_wrap, r_top), target.constant(-(1 << (ring.bits - shift))))
-    result = target.subtract(wrap, r_high)
+    result = target.zeros(x.shape) if r_top is None else wrap_around(ring, c, r_top, shift, target)
     if session.leads:
-        public = target.subtract(_high_bits(ring, c, shift, target), target.constant(offset >> shift))
+        public = target.subtract(target.convert(ring.high_bits(c, shift)), target.constant(offset >> shift))
         result = target.add(result, public)
-    return result
+    return target.subtract(result, r_high)
+
+
+def wrap_around(ring: Ring, c: Elements, r_top: Elements, shift: int, target: Ring) -> Elements:
+    """2^(bits - shift) times `r_top` where the top bit of the public c is clear, and 0 elsewhere."""
+    return target.multiply(r_top, target.constant(1 << (ring.bits - shift), 0)[ring.top_bit(c)])
+
+
+def widen(session: Session, ring: Ring, x: Elements, target: Ring) -> Elements:
+    """x in a wider ring, exactly, for -7/8 · 2^(bits - 2) < x < 2^(bits - 2). One round; opens one byte + r.
+
+    Each share is its top byte and a rest. The rests add up as they are, without wrapping around. The top
+    bytes are shares of a number at most seven below the top byte of x, and only that needs converting.
+    """
+    rest = ring.bits - _TOP_BYTE.bits
+    top = _TOP_BYTE.convert(ring.high_bits(x, rest))
+    converted = truncate(session, _TOP_BYTE, top, 0, integers(target.bits - rest))
+    low = integers(rest)
+    return target.add(
+        target.multiply(target.convert(converted), target.constant(1 << rest)),
+        target.convert(low.reduce(low.convert(x))),
+    )
+
+
+def coarsen(ring: Ring, x: Elements, shift: int) -> Elements:
+    """x / 2^shift, for any x, in a ring of `shift` fewer bits. Local.
+
+    Each party rounds its own share, so the result is off by at most half a unit for each party.
+    """
+    rounded = ring.high_bits(ring.add(x, ring.constant(1 << shift >> 1)), shift)
+    return integers(ring.bits - shift).convert(rounded)

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.memory import run_in_memory
 from veilboost.mpc.randomness import Generator, new_seed
-from veilboost.mpc.rings import NARROW, WIDE, unpack
+from veilboost.mpc.rings import NARROW, WIDE, integers, unpack
 from veilboost.mpc.shared import Shared
 
 quick = settings(max_examples=20, deadline=None, derandomize=True, database=None)
 party_counts = st.sampled_from([2, 3, 4, 8])
-rings = st.sampled_from([NARROW, WIDE])
+rings = st.sampled_from([NARROW, WIDE, *map(integers, (13, 42, 63, 65, 101))])
 
 
 def within(limit):
@@ -23,15 +23,15 @@ def within(limit):
     return st.lists(st.integers(1 - limit, limit - 1), max_size=70).map(lambda values: edges + values)
 
 
-def numbers(integers, ring=NARROW, point=0):
-    integers = np.array(integers, dtype=object)
+def numbers(values, ring=NARROW, point=0):
+    values = np.array(values, dtype=object)
 
     def share(parties):
         generator = Generator(new_seed())
-        shares = [generator.uniform(ring, integers.shape) for _ in range(parties - 1)]
-        whole = ring.constant(*map(int, integers.ravel())).reshape(integers.shape)
+        shares = [generator.uniform(ring, values.shape) for _ in range(parties - 1)]
+        whole = ring.constant(*map(int, values.ravel())).reshape(values.shape)
         shares.append(reduce(ring.subtract, shares, whole))
-        return lambda session: Shared(session, shares[session.index or 0].copy(), point)
+        return lambda session: Shared(session, shares[session.index or 0].copy(), point, ring)
 
     return share
 
@@ -65,6 +65,13 @@ def combine(shares):
     if isinstance(first, Bits):
         return unpack(np.bitwise_xor.reduce([share.words for share in shares]), first.count).astype(bool)
     total = reduce(first.ring.add, (share.elements for share in shares))
-    integers = [int.from_bytes(element.tobytes(), "little", signed=True) for element in total.ravel()]
-    integers = np.array(integers, dtype=object).reshape(total.shape)
-    return integers if first.point == 0 else np.ldexp(integers.astype(float), -first.point)
+    values = np.array(
+        [int.from_bytes(element.tobytes(), "little") for element in total.ravel()], dtype=object
+    )
+    values = wrap(values.reshape(total.shape), first.ring)
+    return values if first.point == 0 else np.ldexp(values.astype(float), -first.point)
+
+
+def wrap(value, ring):
+    half = 1 << (ring.bits - 1)
+    return (value + half) % (2 * half) - half

@@ -3,14 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.mpc.harness import flags, numbers, party_counts, quick, rings, run, within
-from veilboost.mpc.rings import NARROW, WIDE
+from tests.mpc.harness import flags, numbers, party_counts, quick, rings, run, within, wrap
+from veilboost.mpc.rings import NARROW, WIDE, integers
 from veilboost.mpc.shared import Multiplicand, Shared
-
-
-def wrap(value, ring):
-    half = 1 << (ring.bits - 1)
-    return (value + half) % (2 * half) - half
 
 
 @quick
@@ -34,6 +29,23 @@ def test_truncation_gives_a_neighbouring_integer(parties, ring, target, data):
     result = run(parties, lambda x: x.rounded(0, target), numbers(x, ring, shift))
     floor, ceiling = x >> shift, -(-x >> shift)
     assert ((result == wrap(floor, target)) | (result == wrap(ceiling, target))).all()
+
+
+@quick
+@given(party_counts, rings, rings, st.data())
+def test_widening_is_exact(parties, ring, target, data):
+    quarter = 1 << (ring.bits - 2)
+    x = np.array([*data.draw(within(quarter * 7 // 8)), quarter - 1] * 20, dtype=object)
+    assert (run(parties, lambda x: x.widened(target), numbers(x, ring)) == wrap(x, target)).all()
+
+
+@quick
+@given(party_counts, rings, st.data())
+def test_coarsening_errs_by_half_a_unit_for_each_party(parties, ring, data):
+    shift = data.draw(st.integers(0, ring.bits - 5))
+    x = np.array(data.draw(within(1 << (ring.bits - 1))), dtype=object)
+    result = run(parties, lambda x: x.coarse(0), numbers(x, ring, shift))
+    assert (abs(wrap((result << shift) - x, ring)) <= parties << shift >> 1).all()
 
 
 @pytest.mark.parametrize("parties", [2, 3, 5])
@@ -71,7 +83,7 @@ def test_and_and_or_of_many_bits(parties, inputs, count):
     assert (some == (~bits).any(0)).all()
 
 
-@pytest.mark.parametrize("ring", [NARROW, WIDE])
+@pytest.mark.parametrize("ring", [NARROW, WIDE, integers(55), integers(70)])
 def test_signed_numbers_survive_encoding(ring):
     values = np.array([0, 1, -1, 2**52, -(2**52), -12345])
     assert (ring.decode(ring.encode(values), 4) == values / 16).all()

@@ -19,11 +19,12 @@ def test_sign_is_exact_over_the_whole_ring(parties, ring, data):
 
 
 @quick
-@given(party_counts, rings, st.integers(0, 50), st.data())
-def test_ignoring_low_bits_errs_only_just_below_a_threshold(parties, ring, ignore, data):
+@given(party_counts, rings, st.sampled_from([1, 200]), st.data())
+def test_ignoring_low_bits_errs_only_just_below_a_threshold(parties, ring, copies, data):
+    ignore = data.draw(st.integers(0, ring.bits - 4))
     limit = (1 << (ring.bits - 1)) - (1 << ignore) - 100
     near = [threshold + step for threshold in (-100, 0, 7) for step in (0, 1, -1 - (1 << ignore))]
-    x = np.array(data.draw(within(limit)) + near, dtype=object)
+    x = np.array(data.draw(within(limit)) + near * copies, dtype=object)
     below = run(parties, lambda x: x.below(-100, 0, 7, ignore=ignore), numbers(x, ring))
     for threshold, bits in zip((-100, 0, 7), below, strict=True):
         assert not bits[x >= threshold].any()

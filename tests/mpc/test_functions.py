@@ -1,6 +1,7 @@
 from fractions import Fraction
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
@@ -43,17 +44,18 @@ def test_division_is_precise_at_every_size(parties, values, fraction, size):
 @quick
 @given(party_counts, st.lists(st.floats(-20, 20), max_size=300))
 def test_sigmoid_its_slope_and_its_integral(parties, values):
-    edges = np.array([0, 15.9, 16, 16.03, 16.1, 17, 32, 48, 64, 1000, 2**30 - 1])
-    x = np.concatenate([edges, -edges, np.linspace(-17, 17, 500), values])
-    p, slope = run(parties, sigmoid.sigmoid, reals(x, sigmoid.INPUT_POINT))
-    allowed = np.where(abs(x) > 20, 1e-8, sigmoid.ERROR)
-    assert (abs(p - expit(x)) < allowed).all()
-    assert (abs(slope - expit(x) * expit(-x)) < allowed).all()
-    x = np.clip(x, 1 - 2**29, 2**29 - 1)
-    assert (
-        abs(run(parties, sigmoid.softplus, reals(x, sigmoid.INPUT_POINT)) - np.logaddexp(0, x)).max()
-        < sigmoid.ERROR
-    )
+    edges = np.array([0, 2**-32, 0.01, 1 / 32, 19.9, 20, 20.03, 20.1, 24, 32, 48, 64, 1000, 2**30 - 1])
+    x = np.ldexp(np.rint(np.ldexp([*edges, *-edges, *np.linspace(-21, 21, 1000), *values], 32)), -32)
+    found = run(parties, lambda x: sigmoid.sigmoid(x, integral=True), reals(x, 32))
+    errors = found - [expit(x), expit(x) * expit(-x), np.logaddexp(0, x)]
+    assert abs(errors).max() < sigmoid.ERROR
+    assert all(abs(errors[:, tail].mean(axis=1)).max() < 1e-8 for tail in (x > 20, x < -20))
+
+
+@pytest.mark.parametrize("margin", [0, -0.02, 0.7, -3])
+def test_equal_margins_get_gradients_that_agree_far_better_than_float32(margin):
+    """Or candidates that tie in XGBoost would not tie here."""
+    assert run(2, sigmoid.sigmoid, reals(np.full(2000, margin), 32)).std(axis=1).max() < 2**-28
 
 
 @quick
