@@ -20,7 +20,10 @@ from veilboost.mpc.native import kernel
 from veilboost.mpc.stopping import check_stop
 from veilboost.mpc.subset_sums import Subsets
 
+MAX_CATEGORIES = 1024
+_FREQUENT_ROWS = 5
 _RARE_KEPT = 4096
+_FINEST_GRID = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,15 @@ def candidate_step(params: Params) -> int:
     return 2 * partition_width(params) if params.max_cat_to_onehot else CANDIDATE_STEP
 
 
-def bin_columns(columns: Sequence[Column], params: Params) -> Binned:
-    """The result depends on the set of rows, not on their order."""
+def bin_columns(columns: Sequence[Column], params: Params, whole: Sequence[Column] | None = None) -> Binned:
+    """The result depends on the set of rows, not on their order.
+
+    `whole` is the table that the rows were taken from. The public count follows from it alone, so that it
+    says nothing about who takes part.
+    """
+    padded_count = _padded_count(columns if whole is None else whole, params)
     rows = len(columns[0].values) if columns else 0
-    features = tuple(_describe(column, params.max_bin) for column in columns)
+    features = tuple(_describe(column, params) for column in columns)
     values = feature_values(features, columns, rows)
     bins = np.empty(values.shape, np.uint16)
     bin_counts = np.empty(len(features), np.int64)
@@ -61,7 +69,7 @@ def bin_columns(columns: Sequence[Column], params: Params) -> Binned:
         else:
             kept = len(feature.categories)
             has_missing = _bin_categories(values[number], bins[number], kept)
-            if params.max_cat_to_onehot and kept >= params.max_cat_to_onehot:
+            if _is_partitioned(kept, params):
                 partitions[number] = count + -count % step
                 proposal = _category_block(kept, step // 2, padding=-count % step)
             else:
@@ -71,15 +79,43 @@ def bin_columns(columns: Sequence[Column], params: Params) -> Binned:
         splits.append(proposal.as_splits(number, features))
         runs.append(proposal.runs)
     candidates = Splits.combine(np.concatenate, splits)
-    padded_count = max(1, -(-count // step)) * step
-    if padded_count > MAX_CANDIDATES:
-        raise DataError(
-            "too many candidate splits",
-            f"the columns give {count:,} candidate splits and the limit is "
-            f"{MAX_CANDIDATES:,}; lower max_bin or exclude columns",
-        )
+    assert count <= padded_count
     left_rows = Subsets(bins, bin_counts, candidates.feature.astype(np.int64), np.concatenate(runs))
     return Binned(columns, features, values, candidates, left_rows, padded_count, partitions)
+
+
+def _is_partitioned(categories: int, params: Params) -> bool:
+    return params.max_cat_to_onehot is not None and categories >= params.max_cat_to_onehot
+
+
+def _padded_count(columns: Sequence[Column], params: Params) -> int:
+    """The most candidates that any choice of the rows can give, rounded up."""
+    count, step = 0, candidate_step(params)
+    for column in columns:
+        check_stop()
+        has_missing = bool(np.isnan(column.values).any())
+        if column.categories is None:
+            cuts = max(_count_distinct(column.values, params.max_bin) - 1, 0)
+            count += 2 * cuts + 1 if has_missing else cuts
+        elif _is_partitioned(kept := len(_describe(column, params).categories or ()), params):
+            count += -count % step + step
+        else:
+            count += kept * (1 + has_missing)
+    if (padded := max(1, -(-count // step)) * step) > MAX_CANDIDATES:
+        remedy = "lower max_bin or exclude columns"
+        raise DataError(
+            f"too many candidate splits (the limit is {MAX_CANDIDATES:,}; {remedy})",
+            f"the columns give {count:,} candidate splits and the limit is {MAX_CANDIDATES:,}; {remedy}",
+        )
+    return padded
+
+
+def _count_distinct(values: NDArray[np.floating], most: int) -> int:
+    """Up to `most`, which the first rows often reach."""
+    for some in (values[: 16 * most], values):
+        if (count := len(np.unique(some[~np.isnan(some)]))) >= most:
+            return most
+    return count
 
 
 @dataclass(frozen=True)
@@ -124,24 +160,37 @@ def _cut_numbers(values: NDArray[np.float32], bins: NDArray[np.uint16], max_bin:
 
 
 def _quantile_cuts(ordered: NDArray[np.float32], max_bin: int) -> NDArray[np.float32]:
-    """A bin for each value if they fit, or else the quantiles that XGBoost's sketch aims at.
+    """A bin for each value if they fit, or else quantiles that lie closer together towards both ends.
 
-    Those leave out the rows at the least and the greatest value, so a column of mostly zeros keeps its bins.
+    Of 32 bins, the outermost then hold 0.24% of the rows, which keeps a heavy tail apart. Quantiles that fall
+    on one frequent value make it a single bin, so the grid is refined until the other values use up the rest.
     """
     starts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
-    if len(starts) > max_bin:
-        ranks = starts[0] + np.arange(1, max_bin + 1) * (starts[-1] - starts[0]) // max_bin
-        return np.unique(ordered[ranks])[: max_bin - 1]
-    return ordered[starts[: max_bin - 1]]
+    if len(starts) <= max_bin:
+        return ordered[starts[: max_bin - 1]]
+    best, cells = starts[:0], max_bin
+    while len(best) < max_bin - 1 and cells < _FINEST_GRID:
+        ranks = len(ordered) * np.sin(np.arange(1, cells) * (np.pi / 2 / cells)) ** 2
+        above = np.searchsorted(starts, np.ceil(ranks).astype(starts.dtype)).clip(1, len(starts) - 1)
+        nearest = np.unique(starts[above - (2 * ranks < starts[above - 1] + starts[above])])
+        if len(nearest) >= max_bin:
+            break
+        best, cells = nearest, cells + 1 + cells // 32
+    return ordered[best]
 
 
-def _describe(column: Column, most: int) -> Feature:
-    """Only the most frequent categories can be named by a split."""
+def _describe(column: Column, params: Params) -> Feature:
+    """Splits can name the `max_bin` most frequent categories, and more if they are not rare.
+
+    A partition's block has no room for more.
+    """
     names = column.categories
     if names is None:
         return Feature(column.name, notation=column.notation)
     counts = np.bincount(column.values[~np.isnan(column.values)].astype(np.intp), minlength=len(names))
     seen = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    frequent = min(int(np.count_nonzero(counts >= _FREQUENT_ROWS)), MAX_CATEGORIES)
+    most = params.max_bin if params.max_cat_to_onehot else max(params.max_bin, frequent)
     kept, rare = (
         tuple(names[code] for code in np.sort(codes)) for codes in (seen[:most], seen[most:][:_RARE_KEPT])
     )
