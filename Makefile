@@ -9,7 +9,7 @@ LINKED := $(VENV)/.linked-$(firstword $(shell echo $(SOURCES) | cksum))
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 EDITABLE := --config-settings editable_mode=strict --editable
 
-.PHONY: demo test lint bench install dev stubs constraints clean
+.PHONY: demo test lint bench minimums install dev stubs constraints clean
 
 demo: install
 	$(BIN)/veilboost demo
@@ -21,10 +21,22 @@ lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p veilboost
+	$(BIN)/lint-imports --no-cache --contract layers --contract client
 	$(BIN)/python protos/generate.py --check
 
 bench: dev
 	$(BIN)/python -m benchmarks.run $(BENCH)
+
+# Installs the oldest version that pyproject.toml allows of each library, and uses the product there.
+OLDEST := build/minimums
+OLDEST_TESTS := tests/upgrade/test_format1.py tests/coordinator/test_rest.py tests/party/tables
+minimums:
+	rm -rf $(OLDEST) build/lib
+	$(PYTHON) -m venv $(OLDEST)
+	grep -oE '"[a-z0-9-]+>=[0-9.]+"' pyproject.toml | tr -d '"' | sed 's/>=/==/' > $(OLDEST)/pins.txt
+	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/pins.txt '.[test]'
+	$(OLDEST)/bin/veilboost demo
+	$(OLDEST)/bin/python -m pytest --numprocesses $(WORKERS) --dist loadfile $(OLDEST_TESTS)
 
 stubs: dev
 	$(BIN)/python protos/generate.py
