@@ -81,10 +81,6 @@ def is_this_machine(address: str) -> bool:
     return False
 
 
-def release(call: Any) -> None:
-    call.cancel()
-
-
 class Channels:
     """A server's channels to the members that it pins. They stay connected between jobs.
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import grpc
 
-from veilboost.services.channels import release
 from veilboost.services.errors import ServiceError
 from veilboost.services.stubs.common_pb2 import Chunk
 from veilboost.services.wire import error_of
@@ -96,7 +95,3 @@ class Inbox:
     def close(self) -> None:
         self._closed = True
         self._call.cancel()
-
-    def release(self) -> None:
-        """From the reading thread, once it is done."""
-        release(self._call)
