@@ -5,6 +5,7 @@ first. NumPy only ever copies such elements. `plus`, `minus` and `times` do inte
 on uint64 alike, so one kernel serves both rings.
 """
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
@@ -14,6 +15,9 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+if os.path.expanduser("~") == "~":  # an account with no home, for which Numba would make a folder named ~
+    os.environ.setdefault("XDG_CACHE_HOME", os.devnull)
 
 _WORD = ir.IntType(64)
 _DOUBLE_WORD = ir.IntType(128)

@@ -44,7 +44,9 @@ def diagnose(config: MemberConfig) -> list[Finding]:
 def _own_faults(config: MemberConfig, identity: Identity) -> Iterator[str]:
     if fault := key_fault(config, identity):
         yield fault
-    if config.key.stat().st_mode & 0o077:
+    # A mounted secret belongs to root, and the service reads it through its group.
+    status = config.key.stat()
+    if status.st_mode & (0o037 if status.st_uid == 0 != os.geteuid() else 0o077):
         yield f"other users can read {config.key}; run chmod 600 on it"
     if all(card.role != "coordinator" for card in identity.cards.values()):
         yield "there is no coordinator's card; add it"

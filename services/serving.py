@@ -117,6 +117,7 @@ def listening(
     """Serve what `register` adds, with health checks and reflection. `reserved`: see ReservedPort."""
     settings = LINK_OPTIONS | {
         "grpc.so_reuseport": int(reserved),
+        "grpc.keepalive_permit_without_calls": 1,  # a firewall forgets a connection that is idle for long
         "grpc.http2.min_ping_interval_without_data_ms": 1000,
         "grpc.http2.max_ping_strikes": 0,
         **options,

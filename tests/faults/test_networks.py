@@ -118,6 +118,27 @@ class Throttle(Proxy):
         source.close()
 
 
+class Firewall(Proxy):
+    """It forgets a connection that has been idle for 7 s, and tells neither end."""
+
+    def _pump(self, source, sink):
+        source.settimeout(7)
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                sink.sendall(data)
+
+
+@long
+def test_connections_outlast_a_firewalls_idle_time(tmp_path):
+    with Cluster(tmp_path, PAIR, proxied=[*PAIR, HUB], proxy=Firewall) as cluster:
+        datasets = cluster.offer_all("people", People(PAIR).tables)
+        assert cluster.train(datasets).state == "succeeded"
+        time.sleep(9)
+        job = cluster.submit(datasets)
+        eventually(lambda: cluster.api.job(job.id).state == "succeeded")
+        assert cluster.api.job(job.id).attempts == 1
+
+
 @long
 def test_a_busy_slow_link_is_waited_for(tmp_path):
     with Cluster(tmp_path, PAIR, proxied=[*PAIR, HUB], proxy=Throttle) as cluster:

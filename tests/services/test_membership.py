@@ -1,5 +1,6 @@
 """Making keys, adding cards, and what the doctor says of each fault."""
 
+import os
 import shutil
 from contextlib import closing
 
@@ -102,6 +103,15 @@ def test_the_doctor_tries_a_card_whose_port_differs_from_listen(cluster, tmp_pat
         cluster.cards["bank"].model_copy(update={"address": port.address}).write(card_path(config, "bank"))
         found = faults(config)
     assert not found if forwarded else f"its card sends the others to {port.address}" in found["bank"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the key must belong to root")
+@pytest.mark.parametrize(("mode", "ok"), [(0o440, True), (0o444, False), (0o460, False)])
+def test_the_doctor_accepts_a_key_that_is_mounted_as_a_secret(cluster, tmp_path, monkeypatch, mode, ok):
+    config = cluster.config("bank").model_copy(update={"key": tmp_path / "key.pem"})
+    shutil.copy(cluster.config("bank").key, config.key).chmod(mode)
+    monkeypatch.setattr(os, "geteuid", lambda: 10001)
+    assert ("set-up" not in faults(config)) == ok
 
 
 def test_the_hubs_card_names_its_api_port(tmp_path):
