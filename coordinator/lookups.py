@@ -8,7 +8,7 @@ from veilboost.coordinator.dealing import Network
 from veilboost.coordinator.jobs.lookup import OpenLookup
 from veilboost.services.api import LookupResponse
 from veilboost.services.errors import ServiceError
-from veilboost.services.metrics import LOOKUP_SECONDS
+from veilboost.services.metrics import LOOKUP_SECONDS, WAITING_LOOKUPS
 from veilboost.services.specs import LookupSpec
 from veilboost.services.steps import Select
 
@@ -81,7 +81,7 @@ class Lookups:
                 raise ServiceError("busy", f"the parties are still reading for model {spec.model}; try again")
             queue.users += 1
         try:
-            with LOOKUP_SECONDS.time():
+            with LOOKUP_SECONDS.time(), WAITING_LOOKUPS.track_inprogress():
                 return queue.score(request)
         finally:
             with self._lock:

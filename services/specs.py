@@ -19,6 +19,8 @@ from veilboost.boosting.params import Params
 from veilboost.boosting.plans import MAX_EVALUATIONS, MAX_PARTIES
 from veilboost.services.names import Name, Source, party_of
 
+_MAX_FIELDS = 100
+
 Use = Literal["train", "score"]
 # Each is a setting of a party's policy, but for `approved_model`, which an owner gives to one model.
 Consent = Literal[
@@ -29,12 +31,17 @@ Consent = Literal[
 class Request(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _check_size(cls, given: Any) -> Any:
+        return at_most(_MAX_FIELDS, "fields")(given) if isinstance(given, dict) else given
+
 
 def at_most(limit: int, what: str) -> Callable[[Any], Any]:
     """Refuses a long list before any of its items is looked at."""
 
     def check(given: Any) -> Any:
-        if isinstance(given, list | tuple) and len(given) > limit:
+        if isinstance(given, list | tuple | dict) and len(given) > limit:
             raise ValueError(f"give at most {limit:,} {what}, not {len(given):,}")
         return given
 

@@ -81,11 +81,13 @@ class Proxy:
 class Cluster:
     """Members in separate folders under `root`. The others reach those in `proxied` through a Proxy."""
 
-    def __init__(self, root, parties=("bank", "telco", "shop"), proxied=(), proxy=Proxy, **coordinator):
-        self.root, self.parties = root, parties
+    def __init__(
+        self, root, parties=("bank", "telco", "shop"), proxied=(), proxy=Proxy, policy=None, **coordinator
+    ):
+        self.root, self.parties, self._policy = root, parties, policy or Policy.open()
         self._ports, self.children, self.proxies, self._owners = [], {}, {}, {}
         self.rest, self.grpc, self.metrics = self._port(), self._port(), self._port()
-        configs = [PartyConfig(name=name, listen=self._port(), policy=Policy.open()) for name in parties]
+        configs = [PartyConfig(name=name, listen=self._port(), policy=self._policy) for name in parties]
         settings = {
             "grpc": self.grpc,
             "rest": self.rest,
@@ -152,11 +154,11 @@ class Cluster:
         def write(policy):
             self.config(name).model_copy(update={"policy": policy}).write(self.path(name))
 
-        write(Policy.open().model_copy(update=settings))
+        write(self._policy.model_copy(update=settings))
         try:
             yield
         finally:
-            write(Policy.open())
+            write(self._policy)
 
     def offer(self, party, dataset, table, **settings):
         """Serve `table`, a dict of columns or the path of a file, and return its name in a request."""
