@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from veilboost.boosting.binning import Binned
 from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.histograms import Level
-from veilboost.boosting.plans import TrainingPlan
+from veilboost.boosting.plans import Stage, TrainingPlan
 from veilboost.boosting.precision import Precision
-from veilboost.boosting.splits import Splits
 from veilboost.mpc.bits import Bits
+from veilboost.mpc.selection import PrivateMatrix
 from veilboost.mpc.session import Session
 from veilboost.mpc.shared import Shared
 from veilboost.mpc.subset_sums import PrivateSubsets
@@ -23,7 +23,9 @@ class Context:
     plan: TrainingPlan
     precision: Precision
     binned: Binned
+    stage: Stage
     candidates: PrivateSubsets
+    left_rows: PrivateMatrix  # The rows that each candidate sends left, as bits.
     blocks: Blocks
     holds_labels: bool
 
@@ -37,6 +39,10 @@ class Choice:
     winner: Bits  # (nodes, candidates): one-hot, or all zero where the node does not split.
     divides: Bits  # (nodes,)
 
+    def of_winners(self, flags: Bits) -> Bits:
+        """From bits (count, candidates) to each node's winner's (count, nodes), or zeros. One round."""
+        return (flags[:, None] & self.winner).rearranged(lambda bits: np.bitwise_xor.reduce(bits, axis=2))
+
 
 class Rule:
     """An option that takes part in growing one tree. It is called for each level, in the order below."""
@@ -49,8 +55,8 @@ class Rule:
         """Conditions (nodes, candidates) that a split must meet."""
         return []
 
-    def observe(self, level: Level, choice: Choice, own: Splits) -> None:
-        """`own` holds the splits that this party won, and may be completed in place."""
+    def observe(self, level: Level, choice: Choice) -> None:
+        """Take note of the splits that won."""
 
 
 def children_sums(level: Level, choice: Choice) -> Shared:

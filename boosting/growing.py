@@ -1,6 +1,6 @@
 """Grows one tree, level by level and always to full depth, so that its shape tells nobody anything.
 
-A node that does not split belongs to no party and sends all its rows right.
+The splits stay shared. A node that does not split sends all its rows right.
 """
 
 import numpy as np
@@ -14,9 +14,10 @@ from veilboost.boosting.rules.monotone import Monotone
 from veilboost.boosting.rules.partition import Partitions
 from veilboost.boosting.scaling import Penalties
 from veilboost.boosting.search import Search
-from veilboost.boosting.splits import Splits
 from veilboost.boosting.weights import Fit, NodeFitter
 from veilboost.mpc.bits import Bits
+from veilboost.mpc.rings import Words, unpack
+from veilboost.mpc.selection import Selection, fold
 from veilboost.mpc.shared import Shared
 
 
@@ -32,18 +33,19 @@ class Grower:
             self._rules.append(self._monotone)
         if plan.interaction_groups:
             self._rules.append(Interactions(context))
-        if plan.params.max_cat_to_onehot:
-            self._rules.append(Partitions(context, self._fitter))
+        self._partitions = Partitions(context, self._fitter) if plan.params.max_cat_to_onehot else None
+        if self._partitions:
+            self._rules.append(self._partitions)
         self._search = Search(context, self._fitter, self._monotone)
-        self.rows = RowPartition(context.candidates, context.blocks, context.binned.values)
-        self._splits: list[Splits] = []
+        self.rows = RowPartition(context.session, context.blocks)
+        self._splits: list[Words] = []
         self._divides: list[Bits] = []
         self._totals: list[Shared] = []
         self._weights: Shared | None = None
 
     @property
-    def splits(self) -> Splits:
-        return Splits.combine(np.concatenate, self._splits)
+    def splits(self) -> Words:
+        return np.concatenate(self._splits)
 
     @property
     def divides(self) -> Bits:
@@ -62,7 +64,7 @@ class Grower:
             for rule in self._rules:
                 level = rule.rearrange(level)
             choice = self._search.best_splits(level, self._allowed(depth))
-            self._announce(level, choice)
+            self._split(level, choice)
             # Growing layer by layer, a node keeps the sums under which its parent was split.
             if depth == len(self._totals):
                 self._totals.append(level.total)
@@ -85,16 +87,16 @@ class Grower:
             conditions.append(parent_divides.broadcast((1 << depth, self._context.candidates.total)))
         return conditions
 
-    def _announce(self, level: Level, choice: Choice) -> None:
-        """Each party learns which of its own candidates won, and nothing about the other nodes."""
+    def _split(self, level: Level, choice: Choice) -> None:
         context = self._context
-        nodes, winners = np.nonzero(context.candidates.reveal_to_owners("own splits", choice.winner))
-        own = Splits.none((level.nodes,), context.binned.features)
-        own[nodes] = context.binned.candidates[winners]
-        context.session.map(lambda rule: rule.observe(level, choice, own), self._rules)
-        self._splits.append(own)
+        marks = self._partitions.marks(choice) if self._partitions else choice.winner
+        selection, _ = context.session.together(
+            lambda: Selection(marks, context.stage.candidates),
+            lambda: context.session.map(lambda rule: rule.observe(level, choice), self._rules),
+        )
+        self._splits.append(fold(unpack(marks.words, marks.count), context.stage.block))
         self._divides.append(choice.divides)
-        self.rows.split(own)
+        self.rows.split(selection.of(context.left_rows))
 
     def _fit(self, depths: slice) -> Fit:
         limits = (

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.prediction import descend
-from veilboost.boosting.splits import Splits
 from veilboost.mpc.bits import Bits
+from veilboost.mpc.session import Session
 from veilboost.mpc.shared import Multiplicand, Shared
 from veilboost.mpc.subset_sums import PrivateSubsets
 
@@ -38,26 +37,25 @@ def interleave(left: Shared, right: Shared, axis: int) -> Shared:
 class RowPartition:
     """Shared bits that say which node of the deepest level each row is in."""
 
-    def __init__(self, candidates: PrivateSubsets, blocks: Blocks, values: NDArray[np.float32]) -> None:
-        self._blocks, self._values = blocks, values
-        self._session = candidates.session
+    _go_left: Bits
+
+    def __init__(self, session: Session, blocks: Blocks) -> None:
+        self._blocks = blocks
         self._members = [
-            Bits.public(self._session, np.ones((1, rows.stop - rows.start), np.bool_)) for rows in blocks.rows
+            Bits.public(session, np.ones((1, rows.stop - rows.start), np.bool_)) for rows in blocks.rows
         ]
-        self._splits: Splits | None = None
         self.nodes = 1
 
-    def split(self, splits: Splits) -> None:
-        """Go one level deeper. Each block is routed when it is next asked for."""
-        self._splits = splits
+    def split(self, go_left: Bits) -> None:
+        """Go one level deeper, by bits (nodes, rows). Each block is routed when it is next asked for."""
+        self._go_left = go_left
         self.nodes *= 2
 
     def members(self, block: int) -> Bits:
         """(nodes, rows)"""
-        members = self._members[block]
+        members, rows = self._members[block], self._blocks.rows[block]
         if len(members) < self.nodes:
-            assert self._splits is not None
-            go_left = members.holding(self._splits.go_left(self._values, self._blocks.rows[block]))
+            go_left = members.holding(self._go_left.words[:, rows.start // 64 : -(-rows.stop // 64)])
             members = self._members[block] = descend(members, go_left)
         return members
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.data import Floats, Targets
@@ -13,6 +12,7 @@ from veilboost.boosting.model import LabelLink, ModelPart
 from veilboost.boosting.objectives.base import Objective
 from veilboost.boosting.precision import MARGIN_POINT
 from veilboost.boosting.prediction import tree_sums
+from veilboost.boosting.routing import Router, SharedSplits
 from veilboost.boosting.scaling import first_margins
 from veilboost.mpc.rings import WIDE
 from veilboost.mpc.session import Session
@@ -42,13 +42,13 @@ class Margins:
         self,
         session: Session,
         objective: Objective,
-        values: NDArray[np.float32],
+        router: Router,
         blocks: Blocks,
         names: Sequence[str],
         targets: Targets | None,
         link: LabelLink | None,
     ) -> None:
-        self._session, self._plan, self._values, self._blocks = session, objective.plan, values, blocks
+        self._session, self._plan, self._router, self._blocks = session, objective.plan, router, blocks
         self._names = names
         shape = self._plan.outputs, blocks.rows[-1].stop
         first, self._truth, self._weights = np.zeros(1), None, np.zeros((len(names), shape[1]))
@@ -69,7 +69,8 @@ class Margins:
 
     def add_trees(self, part: ModelPart, numbers: Sequence[int], sign: int = 1) -> None:
         if len(numbers):
-            sums = tree_sums(self._session, part, numbers, self._values, slice(0, self._blocks.rows[-1].stop))
+            splits = SharedSplits(self._session, part, numbers)
+            sums = tree_sums(self._router, splits, part.trees.tables[None, list(numbers)])[0]
             self.by_block = [
                 margin + sums[:, rows] * sign
                 for margin, rows in zip(self.by_block, self._blocks.rows, strict=True)

@@ -7,7 +7,7 @@ from veilboost.boosting.data import Column, Evaluation, Floats, Targets
 from veilboost.boosting.model import ModelPart
 from veilboost.boosting.params import Params
 from veilboost.boosting.plans import ScoringPlan, TrainingPlan
-from veilboost.boosting.prediction import Scores, deal_scoring, predict
+from veilboost.boosting.prediction import Predictor, Scores
 from veilboost.boosting.training import Trainer, deal_training, declare
 from veilboost.mpc.memory import run_in_memory
 from veilboost.mpc.session import PartySession
@@ -25,7 +25,10 @@ def train_in_memory(
 ) -> list[ModelPart]:
     binned = [bin_columns(columns, params) for columns in tables]
     plan = TrainingPlan.of(
-        [declare(own, None if party else targets, params) for party, own in enumerate(binned)],
+        [
+            declare(own, None if party else targets, params, start=start[party] if start else None)
+            for party, own in enumerate(binned)
+        ],
         rows=targets.labels.shape[1],
         label_party=0,
         params=params,
@@ -52,8 +55,10 @@ def score_in_memory(parts: Sequence[ModelPart], tables: Tables, base_margin: Flo
     plan = ScoringPlan(rows=rows, label_party=0, shape=parts[0].shape)
     scores = run_in_memory(
         len(parts),
-        lambda session: predict(session, plan, parts[session.index], tables[session.index], base_margin),
-        lambda session: deal_scoring(session, plan),
+        lambda session: Predictor(session, parts[session.index]).predict(
+            plan, tables[session.index], base_margin
+        ),
+        lambda session: Predictor(session, ModelPart.blank(plan.shape)).predict(plan, []),
     )[0]
     assert scores is not None
     return scores

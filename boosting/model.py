@@ -1,29 +1,30 @@
 """One party's part of a model, and its stored format.
 
 The format is the magic bytes, a 4-byte version, a 4-byte header length, the header as JSON, the arrays of
-`Trees` in order, and a SHA-256 of all that. Numbers are little-endian. The header implies each array's shape.
+each stage's candidates, those of `Trees`, and a SHA-256 of all that. Numbers are little-endian. The header
+implies each array's shape.
 """
 
 import hashlib
 import math
 import struct
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
+from veilboost.boosting import format1
 from veilboost.boosting.data import Floats
 from veilboost.boosting.errors import DataError, ModelFormatError
 from veilboost.boosting.features import Feature
-from veilboost.boosting.plans import ModelShape
+from veilboost.boosting.plans import ModelShape, Stage
 from veilboost.boosting.splits import NOT_OWN, Splits
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAGIC = b"VBOOSTMP"
 _PREFIX = struct.Struct("<8sII")
 _DIGEST_BYTES = 32
@@ -54,7 +55,7 @@ class LabelLink(BaseModel):
 class Trees:
     """Full binary trees, along a first axis. Node i has the children 2i + 1 and 2i + 2."""
 
-    splits: Splits  # (inner nodes,): this party's own, in plaintext.
+    splits: NDArray[np.uint64]  # (inner nodes, words): XOR shares of the candidates marked, folded.
     tables: NDArray[np.uint64]  # (leaf size, leaves): XOR shares of the leaf weights, for prediction.
     weights: NDArray[np.uint64]  # (leaf size, leaves): additive shares of the same, before `dart_weight`.
     dart_weight: NDArray[np.float64]  # Public. 1 unless the booster is dart.
@@ -65,10 +66,10 @@ class Trees:
     factors: NDArray[np.float64]  # (2,): from true g and h to shared ones. Zeros but at the label party.
 
     @staticmethod
-    def none(shape: ModelShape, features: Sequence[Feature]) -> "Trees":
+    def none(shape: ModelShape) -> "Trees":
         leaves, size = shape.leaves, shape.leaf_size
         return Trees(
-            Splits.none((0, leaves - 1), features),
+            np.zeros((0, leaves - 1, shape.split_words), np.uint64),
             np.zeros((0, size, leaves), np.uint64),
             np.zeros((0, size, leaves), np.uint64),
             np.zeros(0),
@@ -81,8 +82,7 @@ class Trees:
 
     @staticmethod
     def combine(join: Callable[[list[Any]], Any], parts: Sequence["Trees"]) -> "Trees":
-        arrays = (join([getattr(part, field.name) for part in parts]) for field in fields(Trees)[1:])
-        return Trees(Splits.combine(join, [part.splits for part in parts]), *arrays)
+        return Trees(*(join([getattr(part, field.name) for part in parts]) for field in fields(Trees)))
 
     def map(self, change: Callable[[Any], Any]) -> "Trees":
         return Trees.combine(lambda arrays: change(arrays[0]), [self])
@@ -93,6 +93,13 @@ class Trees:
     def __len__(self) -> int:
         return len(self.point)
 
+    def fitted_to(self, shape: ModelShape) -> "Trees":
+        """All trees have as many words for a split as the widest stage needs."""
+        splits = self.splits[..., : shape.split_words]
+        return replace(
+            self, splits=np.pad(splits, [(0, 0), (0, 0), (0, shape.split_words - splits.shape[2])])
+        )
+
 
 class _Header(BaseModel):
     model_config = ConfigDict(extra="forbid", ser_json_inf_nan="strings")
@@ -101,6 +108,7 @@ class _Header(BaseModel):
     features: tuple[Feature, ...]
     link: LabelLink | None
     history: tuple[dict[str, float], ...]
+    candidates: tuple[NonNegativeInt, ...] = ()  # How many each stage has at this party.
 
 
 @dataclass(frozen=True)
@@ -108,16 +116,17 @@ class ModelPart:
     shape: ModelShape
     features: tuple[Feature, ...]
     link: LabelLink | None
+    candidates: tuple[Splits, ...]  # For each stage, this party's own. It does not know which were chosen.
     trees: Trees
     history: tuple[dict[str, float], ...] = ()  # The public metrics of each round.
+    split_counts: Mapping[str, int] | None = None  # For each own column, once the owner has been told.
 
     @staticmethod
     def blank(shape: ModelShape) -> "ModelPart":
-        """A part that owns no split and whose shares are zero, as the dealer's is."""
-        empty = Trees.none(shape, ())
-        trees = empty.map(lambda array: np.zeros((shape.trees, *array.shape[1:]), array.dtype))
-        trees.splits.feature[:] = NOT_OWN
-        return ModelPart(shape, (), None, trees, ({},) * shape.rounds)
+        """A part that has no candidates and whose shares are zero, as the dealer's is."""
+        trees = Trees.none(shape).map(lambda array: np.zeros((shape.trees, *array.shape[1:]), array.dtype))
+        candidates = (Splits.none((0,), ()),) * len(shape.stages)
+        return ModelPart(shape, (), None, candidates, trees, ({},) * shape.rounds)
 
     @property
     def score_names(self) -> tuple[str, ...]:
@@ -130,7 +139,7 @@ class ModelPart:
 
     @cached_property
     def in_use(self) -> "ModelPart":
-        """The same model without the features that no split reads."""
+        """The same model without the features that no candidate reads."""
         return self.with_features(self.used_features)
 
     @property
@@ -139,78 +148,128 @@ class ModelPart:
 
     @property
     def used_features(self) -> tuple[Feature, ...]:
-        splits = self.trees.splits
-        return tuple(self.features[number] for number in np.unique(splits.feature[splits.own]))
+        """Those that a table to be scored must have."""
+        used = {number for splits in self.candidates for number in np.unique(splits.feature).tolist()}
+        return tuple(feature for number, feature in enumerate(self.features) if number in used)
 
-    def split_counts(self) -> dict[str, int]:
-        splits = self.trees.splits
-        counts = Counter(splits.feature[splits.own].tolist())
-        return {feature.name: counts[number] for number, feature in enumerate(self.features)}
+    def with_split_counts(self, counts: Mapping[str, int]) -> "ModelPart":
+        """The same model, which no longer needs the columns that importance found in no split."""
+        unused = [number for number, feature in enumerate(self.features) if not counts[feature.name]]
+        candidates = tuple(
+            replace(splits, feature=np.where(np.isin(splits.feature, unused), NOT_OWN, splits.feature))
+            for splits in self.candidates
+        )
+        return replace(self, candidates=candidates, split_counts=counts)
 
     def first_rounds(self, rounds: int) -> "ModelPart":
         """To train on from. Dart reweights earlier trees, which `Trainer` puts right."""
         shape = self.shape.with_rounds(min(rounds, self.shape.rounds))
-        return replace(self, shape=shape, trees=self.trees[: shape.trees], history=self.history[:rounds])
+        return replace(
+            self,
+            shape=shape,
+            candidates=self.candidates[: len(shape.stages)],
+            trees=self.trees[: shape.trees].fitted_to(shape),
+            history=self.history[:rounds],
+        )
+
+    def with_stage(self, stage: Stage, candidates: Splits) -> "ModelPart":
+        """Ready for trees that choose among these candidates."""
+        shape = self.shape.with_stages([*self.shape.stages, stage])
+        return replace(
+            self,
+            shape=shape,
+            candidates=(*self.candidates, candidates),
+            trees=self.trees.fitted_to(shape),
+            split_counts=None,
+        )
 
     def with_round(self, trees: Trees, metrics: dict[str, float]) -> "ModelPart":
         return replace(
             self,
             shape=self.shape.with_rounds(self.shape.rounds + 1),
-            trees=Trees.combine(np.concatenate, [self.trees, trees]),
+            trees=Trees.combine(np.concatenate, [self.trees, trees.fitted_to(self.shape)]),
             history=(*self.history, metrics),
         )
 
     def with_features(self, features: Sequence[Feature]) -> "ModelPart":
         """The same model, numbered by a list that has every feature and category in use."""
-        trees = replace(self.trees, splits=self.trees.splits.recoded(self.features, features))
-        return replace(self, features=tuple(features), trees=trees)
+        candidates = tuple(splits.recoded(self.features, features) for splits in self.candidates)
+        return replace(self, features=tuple(features), candidates=candidates)
 
     def to_bytes(self) -> bytes:
-        header = _Header(shape=self.shape, features=self.features, link=self.link, history=self.history)
+        header = _Header(
+            shape=self.shape,
+            features=self.features,
+            link=self.link,
+            history=self.history,
+            candidates=tuple(map(len, self.candidates)),
+        )
         text = header.model_dump_json().encode()
-        pieces = [_PREFIX.pack(_MAGIC, FORMAT_VERSION, len(text)), text]
-        self.trees.map(lambda array: pieces.append(array.tobytes()))
-        body = b"".join(pieces)
+        arrays = [array for part in (*self.candidates, self.trees) for array in vars(part).values()]
+        body = b"".join(
+            [_PREFIX.pack(_MAGIC, FORMAT_VERSION, len(text)), text, *map(np.ndarray.tobytes, arrays)]
+        )
         return body + hashlib.sha256(body).digest()
 
     @staticmethod
-    def from_bytes(data: bytes) -> "ModelPart":
+    def from_bytes(data: bytes, party: int, parties: int) -> "ModelPart":
+        """A part of format 1 is converted, for which it must know its holder's place among the parties."""
         body, digest = data[:-_DIGEST_BYTES], data[-_DIGEST_BYTES:]
         if len(body) < _PREFIX.size or not body.startswith(_MAGIC):
             raise ModelFormatError("this is not a Veilboost model part, or it was cut short")
         _, version, length = _PREFIX.unpack_from(body)
-        if version != FORMAT_VERSION:
+        if version not in (1, FORMAT_VERSION):
             raise ModelFormatError(f"the model part has format {version}; upgrade Veilboost to read it")
         if hashlib.sha256(body).digest() != digest:
             raise ModelFormatError("the model part is damaged or was cut short; restore it from a backup")
         position = _PREFIX.size + length
 
-        def read(empty: NDArray[Any]) -> NDArray[Any]:
+        def read(count: int, empty: NDArray[Any]) -> NDArray[Any]:
             nonlocal position
-            shape = (header.shape.trees, *empty.shape[1:])
+            shape = (count, *empty.shape[1:])
             start, position = position, position + math.prod(shape) * empty.itemsize
             return np.frombuffer(bytearray(body[start:position]), empty.dtype).reshape(shape)
 
+        def read_splits(count: int) -> Splits:
+            return Splits.combine(lambda empty: read(count, empty[0]), [Splits.none((0,), header.features)])
+
         try:
             header = _Header.model_validate_json(body[_PREFIX.size : position])
-            trees = Trees.none(header.shape, header.features).map(read)
+            shape = header.shape
+            counts = [shape.trees * (shape.leaves - 1)] if version == 1 else header.candidates
+            candidates = tuple(map(read_splits, counts))
+            trees = Trees.none(shape).map(partial(read, shape.trees))
         except (ValidationError, ValueError):
             # The cause would quote the header, which holds column names.
             raise ModelFormatError(_INCONSISTENT) from None
-        part = ModelPart(header.shape, header.features, header.link, trees, header.history)
-        if position != len(body) or not part._is_consistent():
+        split_counts = None
+        if version == 1:
+            split_counts = format1.split_counts(candidates[0], header.features)
+            shape, candidates, splits = format1.convert(shape, candidates[0], party, parties)
+            trees = replace(trees, splits=splits)
+        part = ModelPart(shape, header.features, header.link, candidates, trees, header.history, split_counts)
+        if position != len(body) or not part._is_consistent(party, parties):
             raise ModelFormatError(_INCONSISTENT)
         return part
 
-    def _is_consistent(self) -> bool:
+    def _is_consistent(self, party: int, parties: int) -> bool:
         """What the kernels rely on, since they do not check their indices."""
-        splits, outputs = self.trees.splits, self.shape.outputs
-        if ((splits.feature < NOT_OWN) | (splits.feature >= len(self.features))).any():
-            return False
+        stages, outputs = self.shape.stages, self.shape.outputs
         categorical = np.array([feature.categories is not None for feature in self.features], np.bool_)
-        return np.array_equal(
-            categorical[splits.feature[splits.own]], np.isnan(splits.threshold[splits.own])
-        ) and (self.link is None or len(self.link.offset) == len(self.link.scale) == outputs)
+        return (
+            len(stages) == len(self.candidates)
+            and sum(stage.trees for stage in stages) == self.shape.trees
+            and all(
+                len(stage.candidates) == parties
+                and len(splits) <= stage.candidates[party]
+                and ((splits.feature >= NOT_OWN) & (splits.feature < len(self.features))).all()
+                and np.array_equal(
+                    categorical[splits.feature[splits.own]], np.isnan(splits.threshold[splits.own])
+                )
+                for stage, splits in zip(stages, self.candidates, strict=True)
+            )
+            and (self.link is None or len(self.link.offset) == len(self.link.scale) == outputs)
+        )
 
 
 _INCONSISTENT = "the model part's contents do not fit together; restore it from a backup"

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from veilboost.boosting.params import MAX_DEPTH, MAX_TREES, ObjectiveName, Params, facts_of
+from veilboost.mpc.selection import folded_words
 
 MAX_PARTIES = 8
 MAX_ROWS = 1 << 24
@@ -23,6 +24,22 @@ class Public(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
+class Stage(Public):
+    """A run of trees that chose among the same candidates. Each job that trains a model adds one."""
+
+    trees: int = Field(ge=0, le=MAX_TREES * MAX_OUTPUTS)
+    candidates: tuple[Candidates, ...] = Field(min_length=1, max_length=MAX_PARTIES)
+    block: int = Field(ge=64, le=MAX_CANDIDATES, multiple_of=64, description="How splits are folded.")
+    converted: bool = Field(default=False, description="From format 1, whose splits their owners knew.")
+
+    @property
+    def split_words(self) -> int:
+        return folded_words(sum(self.candidates), self.block)
+
+    def with_trees(self, trees: int) -> "Stage":
+        return self.model_copy(update={"trees": trees})
+
+
 class ModelShape(Public):
     """What everyone knows about a model."""
 
@@ -32,6 +49,7 @@ class ModelShape(Public):
     outputs: int = Field(default=1, ge=1, le=MAX_OUTPUTS, description="Margins for each row.")
     vector_leaves: bool = Field(default=False, description="Whether one tree serves all outputs.")
     parallel_trees: int = Field(default=1, ge=1, le=MAX_TREES)
+    stages: tuple[Stage, ...] = ()
 
     @property
     def multiclass(self) -> bool:
@@ -61,8 +79,22 @@ class ModelShape(Public):
     def group_of(self, tree: int) -> int:
         return tree // self.parallel_trees % self.groups
 
+    @property
+    def split_words(self) -> int:
+        return max((stage.split_words for stage in self.stages), default=0)
+
     def with_rounds(self, rounds: int) -> "ModelShape":
-        return self.model_copy(update={"rounds": rounds})
+        """The shape of the first rounds. Rounds past the end go to the last stage."""
+        stages, remaining = [], rounds * self.trees_per_round
+        for number, stage in enumerate(self.stages, 1):
+            if remaining:
+                trees = remaining if number == len(self.stages) else min(remaining, stage.trees)
+                stages.append(stage.with_trees(trees))
+                remaining -= trees
+        return self.with_stages(stages).model_copy(update={"rounds": rounds})
+
+    def with_stages(self, stages: Sequence[Stage]) -> "ModelShape":
+        return self.model_copy(update={"stages": tuple(stages)})
 
 
 class Needs(Public):
@@ -83,6 +115,7 @@ class Declaration(Needs):
     """One party's public contribution to a training plan."""
 
     candidates: Candidates
+    stages: tuple[Stage, ...] = Field(default=(), description="Of the part that it can go on from.")
 
 
 class Plan(Public):
@@ -102,13 +135,15 @@ class TrainingPlan(Plan, Needs):
         default=0, ge=0, description="Rounds of the stored model that it continues."
     )
     rounds_done: int = Field(default=0, ge=0, description="Inherited rounds, and those of a checkpoint.")
+    stages: tuple[Stage, ...] = Field(default=(), description="They cover at least the rounds done.")
 
     @staticmethod
     def of(declarations: Sequence[Declaration], **fields: object) -> "TrainingPlan":
         """From every party's declaration, in order, and the remaining fields."""
         needs = {name: max(getattr(own, name) for own in declarations) for name in Needs.model_fields}
         candidates = [own.candidates for own in declarations]
-        return TrainingPlan.model_validate({**needs, "candidates": candidates, **fields})
+        declared = {**needs, "candidates": candidates, "stages": declarations[0].stages}
+        return TrainingPlan.model_validate(declared | fields)
 
     def honours(self, party: int, own: Declaration) -> bool:
         """Whether this is a plan that `of` could have made from the party's declaration."""
@@ -116,6 +151,7 @@ class TrainingPlan(Plan, Needs):
         return (
             party < len(self.candidates)
             and self.candidates[party] == own.candidates
+            and self.shape_done == self.shape.with_stages(own.stages).with_rounds(self.rounds_done)
             and all(getattr(self, name) >= getattr(own, name) for name in Needs.model_fields)
             and all(getattr(self, name) == getattr(own, name) for name in from_labels)
         )
@@ -141,6 +177,11 @@ class TrainingPlan(Plan, Needs):
             vector_leaves=params.multi_strategy == "multi_output_tree" and self.outputs > 1,
             parallel_trees=params.num_parallel_tree,
         )
+
+    @property
+    def shape_done(self) -> ModelShape:
+        """Of the model that the job goes on from."""
+        return self.shape.with_stages(self.stages).with_rounds(self.rounds_done)
 
     @property
     def fits_candidates(self) -> bool:

@@ -1,7 +1,6 @@
 """Choosing which splits of a full tree to keep, on shares: `max_leaves` and post-pruning.
 
 A node's best split does not depend on other nodes, so both are a choice among the nodes of the full tree.
-Owners have learnt their splits in that tree, and are not told which survive.
 """
 
 from functools import cache

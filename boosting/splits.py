@@ -1,4 +1,4 @@
-"""Splits on one party's own columns, and which rows they send left. All plaintext and local."""
+"""Candidate splits on one party's own columns, and which rows they send left. All plaintext and local."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -17,7 +17,7 @@ NOT_OWN = -1
 class Splits:
     """An array of splits. A number goes left if it is below the threshold, as in XGBoost."""
 
-    feature: NDArray[np.int32]  # NOT_OWN where another party, or nobody, splits.
+    feature: NDArray[np.int32]  # NOT_OWN for a blank, which sends no row left.
     threshold: NDArray[np.float32]  # NaN for a split on categories.
     missing_left: NDArray[np.bool_]
     right_categories: NDArray[np.uint8]  # A bit for each category, along one more axis, lowest bit first.
@@ -39,9 +39,11 @@ class Splits:
     def __getitem__(self, index: Any) -> "Splits":
         return Splits.combine(lambda arrays: arrays[0][index], [self])
 
-    def __setitem__(self, index: Any, other: "Splits") -> None:
-        for field in fields(Splits):
-            getattr(self, field.name)[index] = getattr(other, field.name)
+    def __len__(self) -> int:
+        return len(self.feature)
+
+    def equals(self, other: "Splits") -> bool:
+        return all(array.tobytes() == vars(other)[name].tobytes() for name, array in vars(self).items())
 
     @property
     def own(self) -> NDArray[np.bool_]:
@@ -65,7 +67,7 @@ class Splits:
         return replace(result, right_categories=np.packbits(now, axis=-1, bitorder="little"))
 
     def go_left(self, values: NDArray[np.float32], rows: slice) -> NDArray[np.uint64]:
-        """Packed bits (*splits, words) for these rows of `values`. Zeros where the split is not own."""
+        """Packed bits (*splits, words) for these rows of `values`. Zeros for a blank."""
         start, stop, count = rows.start, rows.stop, self.feature.size
         words = np.zeros((count, -(-(stop - start) // 64)), np.uint64)
         features, thresholds, missing = (

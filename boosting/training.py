@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from veilboost.boosting import dart
-from veilboost.boosting.binning import Binned, bin_columns
+from veilboost.boosting.binning import Binned, bin_columns, candidate_step
 from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.context import Context
 from veilboost.boosting.data import Evaluation, Targets
@@ -17,10 +17,12 @@ from veilboost.boosting.margins import Margins
 from veilboost.boosting.model import ModelPart, Trees
 from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.params import Params
-from veilboost.boosting.plans import MAX_GROUPS, MAX_OUTPUTS, Declaration, TrainingPlan
+from veilboost.boosting.plans import MAX_GROUPS, MAX_OUTPUTS, Declaration, Stage, TrainingPlan
 from veilboost.boosting.rounds import RoundGrower
+from veilboost.boosting.routing import Router
 from veilboost.boosting.scaling import make_link
 from veilboost.mpc.dealer import DealerSession
+from veilboost.mpc.selection import block_size
 from veilboost.mpc.session import Session
 from veilboost.mpc.subset_sums import PrivateSubsets
 
@@ -31,7 +33,12 @@ class RoundReport:
 
 
 def declare(
-    binned: Binned, targets: Targets | None, params: Params, min_rounds: int = 1, min_metric_rows: int = 0
+    binned: Binned,
+    targets: Targets | None,
+    params: Params,
+    min_rounds: int = 1,
+    min_metric_rows: int = 0,
+    start: ModelPart | None = None,
 ) -> Declaration:
     """All that a party makes public about its inputs."""
     for column in binned.columns:
@@ -45,6 +52,7 @@ def declare(
             )
     own = Declaration(
         candidates=binned.padded_count,
+        stages=start.shape.stages if start else (),
         min_metric_rows=min_metric_rows,
         min_rounds=max(min_rounds, 1) if params.early_stopping_rounds else 1,
         monotone=any(column.monotone for column in binned.columns),
@@ -83,25 +91,37 @@ class Trainer:
         self._session, self._plan = session, plan
         objective = objective_class(plan.params.objective)(plan)
         if start and plan.rounds_done:
-            assert start.shape.with_rounds(0) == plan.shape
-            self._model, binned = _carry_over(start.first_rounds(plan.rounds_done), binned, plan.rows)
+            model, binned = _carry_over(start.first_rounds(plan.rounds_done), binned, plan.rows)
+            assert model.shape == plan.shape_done
         else:
             link = make_link(objective, targets) if targets else None
-            self._model = ModelPart(
-                plan.shape, binned.features, link, Trees.none(plan.shape, binned.features)
-            )
+            model = ModelPart(plan.shape, binned.features, link, (), Trees.none(plan.shape))
+        self._model = _with_own_stage(model, plan, binned)
         link, width = self._model.link, plan.shape.leaves // 2 * plan.shape.leaf_size
         blocks = Blocks(session, plan.rows, max(2 * width, 16 * plan.outputs))
         names = ["train", "holdout"] if plan.held_out_rows else ["train"]
-        self._margins = [Margins(session, objective, binned.values, blocks, names, targets, link)]
+        router = Router(session, binned.values, plan.rows)
+        left_rows = router.keep(self._model)
+        self._margins = [Margins(session, objective, router, blocks, names, targets, link)]
         for number, (rows, evaluation) in enumerate(zip(plan.evaluation_rows, evaluations, strict=True)):
-            values = feature_values(binned.features, evaluation.columns, rows)
+            router = Router(session, feature_values(binned.features, evaluation.columns, rows), rows)
+            router.keep(self._model)
             own_blocks = Blocks(session, rows, 16 * plan.outputs)
             self._margins.append(
-                Margins(session, objective, values, own_blocks, [f"eval{number}"], evaluation.targets, link)
+                Margins(session, objective, router, own_blocks, [f"eval{number}"], evaluation.targets, link)
             )
         candidates = PrivateSubsets(session, plan.candidates, plan.rows, binned.left_rows)
-        context = Context(session, plan, objective.precision, binned, candidates, blocks, targets is not None)
+        context = Context(
+            session,
+            plan,
+            objective.precision,
+            binned,
+            self._model.shape.stages[-1],
+            candidates,
+            left_rows,
+            blocks,
+            targets is not None,
+        )
         self._rounds = RoundGrower(context, objective, self._margins[0], targets, link)
         self._restore_dart_weights()
         for margins in self._margins:
@@ -168,8 +188,23 @@ def _carry_over(start: ModelPart, binned: Binned, rows: int) -> tuple[ModelPart,
     return start.with_features(features), binned
 
 
+def _with_own_stage(model: ModelPart, plan: TrainingPlan, binned: Binned) -> ModelPart:
+    """A job's trees are one stage, however often it is resumed."""
+    if plan.rounds_done == plan.inherited_rounds or model.shape.stages[-1].converted:
+        block = block_size(sum(plan.candidates), candidate_step(plan.params))
+        return model.with_stage(Stage(trees=0, candidates=plan.candidates, block=block), binned.candidates)
+    if model.shape.stages[-1].candidates != plan.candidates or not model.candidates[-1].equals(
+        binned.candidates
+    ):
+        raise DataError(
+            "the data has changed since the checkpoint",
+            "the columns give other candidate splits than they did then; restore them or start a new job",
+        )
+    return model
+
+
 def deal_training(session: DealerSession, plan: TrainingPlan) -> None:
-    start = ModelPart.blank(plan.shape.with_rounds(plan.rounds_done))
+    start = ModelPart.blank(plan.shape_done)
     evaluations = [Evaluation([], None)] * len(plan.evaluation_rows)
     trainer = Trainer(session, plan, bin_columns([], plan.params), None, start, evaluations)
     session.flush()

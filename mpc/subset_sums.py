@@ -84,7 +84,7 @@ class PrivateSubsets:
         self.session = session
         self.total = sum(sizes)
         self._own = own
-        self._starts = np.cumsum([0, *sizes]).tolist()
+        self.first = sum(sizes[: session.index or 0])  # The number of this party's first subset.
         self._first_buckets = np.cumsum([0, *own.bucket_counts])
         self._masks = _Masks(sizes)
         (seed,) = session.open(NARROW, session.secret.uniform(NARROW, (SEED_WORDS,)))
@@ -111,23 +111,12 @@ class PrivateSubsets:
     def placed(self, own: NDArray[Any]) -> NDArray[Any]:
         """Values for this party's subsets (..., own) at their place among zeros (..., total), to be input."""
         joined = np.zeros((*own.shape[:-1], self.total), own.dtype)
-        start = self._starts[self.session.index or 0]
-        joined[..., start : start + own.shape[-1]] = own
+        joined[..., self.first : self.first + own.shape[-1]] = own
         return joined
 
     def own_flags(self, flags: NDArray[np.bool_]) -> Bits:
         """Each party's private flags for its own subsets, joined."""
         return Bits.input(self.session, self.placed(flags))
-
-    def reveal_to_owners(self, kind: str, bits: Bits) -> NDArray[np.bool_]:
-        """Open bits (..., total), each to the owner of its subset alone. Returns this party's. One round."""
-
-        def reveal(owner: int) -> NDArray[np.bool_]:
-            theirs = slice(*self._starts[owner : owner + 2])
-            return bits.rearranged(lambda flags: flags[..., theirs]).reveal(kind, owner)
-
-        opened = self.session.map(reveal, range(self.session.parties))
-        return opened[self.session.index or 0][..., : len(self._own.runs)]
 
     def summation(self, columns: int, point: int) -> "Summation":
         return Summation(self, columns, point)
@@ -164,9 +153,8 @@ class Summation:
         sums = -self._projected_mask
         if session.index is not None:
             sums -= _project(subsets._published, self._secrets)
-            start = subsets._starts[session.index]
             folded = own.fold(slice(None), subsets._first_buckets[own.grouping], self._by_bucket.T)
-            sums[:, start : start + len(folded)] += folded.T
+            sums[:, subsets.first : subsets.first + len(folded)] += folded.T
         return Shared(session, sums, self._point)
 
 

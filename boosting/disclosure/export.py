@@ -1,10 +1,13 @@
-"""Opens a model to the label party: the final trees, and nothing of the nodes that were cut from them."""
+"""Opens a model to the label party: the final trees, and nothing of the nodes that were cut from them.
+
+The other parties learn nothing, not even which of their own candidates the trees use.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import TypeAdapter
 
 from veilboost.boosting.data import Floats
 from veilboost.boosting.disclosure import nodes
@@ -14,19 +17,14 @@ from veilboost.boosting.features import Feature
 from veilboost.boosting.model import ModelPart, Trees
 from veilboost.boosting.params import Params
 from veilboost.boosting.precision import MARGIN_POINT
+from veilboost.boosting.routing import SharedSplits
+from veilboost.boosting.splits import Splits
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.dealer import DealerSession
 from veilboost.mpc.session import Session
 from veilboost.mpc.shared import Shared
 
-
-class _Contribution(BaseModel):
-    """What one owner sends. `splits` are by tree and node, and number the owner's own features."""
-
-    model_config = ConfigDict(ser_json_inf_nan="strings")
-
-    features: tuple[Feature, ...]
-    splits: list[tuple[int, int, PlainSplit]]
+_COLUMNS = TypeAdapter(list[tuple[str, tuple[str, ...] | None]])
 
 
 def export_model(
@@ -34,19 +32,21 @@ def export_model(
 ) -> bytes | None:
     """The label party gets a model in XGBoost's JSON format, and the others None."""
     opened = nodes.in_batches(session, part, lambda run: _open(session, part.trees[run], plan.label_party))
-    surviving, weights, covers, gains = map(np.concatenate, zip(*opened, strict=True))
-    own = _contribution(part, surviving).model_dump_json().encode()
+    weights, covers, gains = map(np.concatenate, zip(*opened, strict=True))
+    records = _open_splits(session, plan, part)
+    own = _COLUMNS.dump_json([(feature.name, feature.categories) for feature in part.features])
     received = [_gather(session, owner, plan.label_party, own) for owner in range(session.parties)]
     if part.link is None:
         return None
 
     features: list[Feature] = []
     splits: list[dict[int, PlainSplit]] = [{} for _ in range(plan.shape.trees)]
-    for party, text in zip(parties, received, strict=True):
-        sent = _Contribution.model_validate_json(text)
-        for tree, node, split in sent.splits:
-            splits[tree][node] = split._replace(feature=len(features) + split.feature)
-        features += [Feature(f"{party}.{one.name}", one.categories) for one in sent.features]
+    for owner, (party, text) in enumerate(zip(parties, received, strict=True), 1):
+        for tree, node in np.argwhere(records["owner"] == owner).tolist():
+            _, feature, threshold, missing_left, right = records[tree, node].item()
+            categories = tuple(np.flatnonzero(np.unpackbits(right, bitorder="little")).tolist())
+            splits[tree][node] = PlainSplit(len(features) + feature, threshold, missing_left, categories)
+        features += [Feature(f"{party}.{name}", known) for name, known in _COLUMNS.validate_json(text)]
 
     groups = [plan.shape.group_of(tree) for tree in range(plan.shape.trees)]
     scale = np.reshape(part.link.scale, (plan.shape.groups, -1, 1))[groups]
@@ -58,10 +58,8 @@ def export_model(
     return to_json(model, params)
 
 
-def _open(
-    session: Session, trees: Trees, label_party: int
-) -> tuple[NDArray[np.bool_], Floats, Floats, Floats]:
-    """Which own splits survive. The label party also gets the final leaves' weights and covers, and gains."""
+def _open(session: Session, trees: Trees, label_party: int) -> tuple[Floats, Floats, Floats]:
+    """The final leaves' weights and covers, and the splits' gains."""
     cover, inner = nodes.covers(session, trees), trees.divides.shape[1]
     divides = Bits.input(session, trees.divides)
     # A node is a leaf of the final tree if its parent splits and it does not.
@@ -79,13 +77,7 @@ def _open(
         [np.arange(1, (1 << depth) + 1) * (inner + 1 >> depth) - 1 for depth in range(inner.bit_length() + 1)]
     )
     weights = Shared(session, trees.weights[..., last_leaves], MARGIN_POINT)
-
-    def tell_owner(party: int) -> NDArray[np.bool_]:
-        own = Bits.input(session, trees.splits.own & (party == session.index))
-        return (own & divides).reveal("own surviving splits", party)
-
     return session.together(
-        lambda: np.logical_or.reduce(session.map(tell_owner, range(session.parties))),
         lambda: (weights * is_leaf).reveal("leaf weights", label_party),
         lambda: (nodes.nearest(cover, nodes.COVER_POINT) * is_leaf).reveal("leaf covers", label_party),
         lambda: nodes.nearest(nodes.gains(session, trees), nodes.GAIN_POINT).reveal(
@@ -94,16 +86,21 @@ def _open(
     )
 
 
-def _contribution(part: ModelPart, surviving: NDArray[np.bool_]) -> _Contribution:
-    own = part.trees.splits[surviving]
-    categories = (tuple(np.flatnonzero(flags).tolist()) for flags in own.categories_sent_right())
-    splits = map(
-        PlainSplit, own.feature.tolist(), own.threshold.tolist(), own.missing_left.tolist(), categories
-    )
-    trees, places = np.nonzero(surviving)
-    return _Contribution(
-        features=part.features, splits=list(zip(trees.tolist(), places.tolist(), splits, strict=True))
-    )
+def _open_splits(session: Session, plan: DisclosurePlan, part: ModelPart) -> NDArray[np.void]:
+    """A record (trees, inner nodes) of each split. Owners count from 1, and no split is zeros."""
+    fields = ("owner", "u1"), ("feature", "<i4"), ("threshold", "<f4"), ("missing_left", "?")
+    record = np.dtype([*fields, ("right", "u1", max(plan.slots) // 8)])
+
+    def encode(own: Splits) -> NDArray[np.bool_]:
+        records = np.zeros(len(own), record)
+        records["owner"], records["feature"] = 1 + (session.index or 0), own.feature
+        records["threshold"], records["missing_left"] = own.threshold, own.missing_left
+        records["right"][:, : own.right_categories.shape[1]] = own.right_categories
+        return np.unpackbits(records.view(np.uint8)).reshape(-1, 8 * record.itemsize).view(np.bool_)
+
+    described = SharedSplits(session, part, range(plan.shape.trees)).describe(encode)
+    divides = Bits.input(session, np.broadcast_to(part.trees.divides[..., None], described.shape))
+    return np.packbits((described & divides).reveal("splits", plan.label_party), axis=2).view(record)[..., 0]
 
 
 def _gather(session: Session, owner: int, label_party: int, own: bytes) -> bytes:
@@ -111,9 +108,9 @@ def _gather(session: Session, owner: int, label_party: int, own: bytes) -> bytes
     if owner == label_party:
         return own
     words = np.frombuffer(own + b" " * (-len(own) % 8), np.uint64)
-    (length,) = session.tell("columns and splits", owner, label_party, np.array([len(words)], np.uint64))
+    (length,) = session.tell("columns", owner, label_party, np.array([len(words)], np.uint64))
     sent = words if session.index == owner else np.zeros(length, np.uint64)
-    return session.tell("columns and splits", owner, label_party, sent).tobytes()
+    return session.tell("columns", owner, label_party, sent).tobytes()
 
 
 def deal_export(session: DealerSession, plan: DisclosurePlan) -> None:

@@ -1,4 +1,4 @@
-"""Total gain: each party's to all, and each column's to its owner.
+"""Total gain: each party's to all, and each column's to its owner, with its number of splits.
 
 Shared gains are in the label party's private units. An owner who saw them beside the true totals would have
 the scale of the labels. So the label party announces the parties' totals, and owners get fractions of those.
@@ -14,6 +14,7 @@ from veilboost.boosting.data import Floats
 from veilboost.boosting.disclosure import nodes
 from veilboost.boosting.disclosure.plans import DisclosurePlan
 from veilboost.boosting.model import ModelPart
+from veilboost.boosting.routing import SharedSplits
 from veilboost.boosting.sampling import uniform
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.dealer import DealerSession
@@ -33,6 +34,7 @@ _PRODUCTS_AT_ONCE = 1 << 19
 class Gains:
     parties: tuple[float, ...]
     columns: dict[str, float]  # This party's own, the largest first.
+    split_counts: dict[str, int]  # For each own column, its splits in the final trees.
 
 
 def total_gains(session: Session, plan: DisclosurePlan, part: ModelPart) -> Gains:
@@ -40,7 +42,7 @@ def total_gains(session: Session, plan: DisclosurePlan, part: ModelPart) -> Gain
     _, units = nodes.true_units(part.trees)
     unit = float(units.max())
     starts = np.cumsum([0, *plan.slots])
-    by_slot = _sum_by_slot(session, part, starts, units / unit if unit else units)
+    by_slot, counts = _sum_by_slot(session, part, starts, units / unit if unit else units)
     own_slots = [slice(*starts[party : party + 2]) for party in range(session.parties)]
     by_party = Shared.concatenate([by_slot[slots].sum(0) for slots in own_slots])
     totals = nodes.nearest(by_party, nodes.GAIN_POINT).reveal("party gains", plan.label_party)
@@ -57,28 +59,39 @@ def total_gains(session: Session, plan: DisclosurePlan, part: ModelPart) -> Gain
         fractions = divide(own, own.sum(0), floor=2.0**-8)
         return nodes.nearest(fractions, FRACTION_POINT).reveal("own columns' gains", party)
 
-    fractions = session.map(own_fractions, range(session.parties))
-    party = session.index or 0
-    columns = zip(part.features, (fractions[party] * announced[party]).tolist(), strict=False)
-    ranked = sorted(((feature.name, gain) for feature, gain in columns), key=lambda pair: -pair[1])
-    return Gains(tuple(announced.tolist()), dict(ranked))
+    def own_counts(party: int) -> Floats:
+        return counts[own_slots[party]].reveal("own columns' split counts", party)
+
+    fractions, counted = (session.map(step, range(session.parties)) for step in (own_fractions, own_counts))
+    party, names = session.index or 0, [feature.name for feature in part.features]
+    columns = zip(names, (fractions[party] * announced[party]).tolist(), strict=False)
+    return Gains(
+        tuple(announced.tolist()),
+        dict(sorted(columns, key=lambda pair: -pair[1])),
+        dict(zip(names, map(round, counted[party].tolist()), strict=False)),
+    )
 
 
-def _sum_by_slot(session: Session, part: ModelPart, starts: NDArray[np.int64], ratios: Floats) -> Shared:
-    """All parties' slots in turn. As integers, products are below 2^100 and their sums below 2^124."""
+def _sum_by_slot(
+    session: Session, part: ModelPart, starts: NDArray[np.int64], ratios: Floats
+) -> tuple[Shared, Shared]:
+    """Each slot's gain and splits. As integers, products are below 2^100 and their sums below 2^124."""
     slots, first = int(starts[-1]), int(starts[session.index or 0])
+    in_slot = SharedSplits(session, part, range(part.shape.trees)).describe(
+        lambda own: own.own[:, None] & (first + own.feature[:, None] == np.arange(slots))
+    )
 
     def add_up(run: slice) -> Shared:
         trees = part.trees[run]
         gains = nodes.gains(session, trees).rounded(_SUM_POINT)
         gains *= Shared.input(session, ratios[run, None], _RATIO_POINT, WIDE)
-        feature, own = trees.splits.feature.ravel(), np.flatnonzero(trees.splits.own)
-        in_slot = np.zeros((slots, len(feature)), np.bool_)
-        in_slot[first + feature[own], own] = True
-        return Multiplicand(gains.reshape(1, -1)).times(Bits.input(session, in_slot)).sum(2).reshape(-1)
+        divides = Shared.count(Bits.input(session, trees.divides), WIDE)
+        by_slot = in_slot[run].rearranged(lambda flags: flags.reshape(-1, slots).T)
+        return Multiplicand(Shared.stack([gains, divides]).reshape(2, -1)).times(by_slot).sum(2)
 
-    most = min(nodes.NODES_AT_ONCE, _PRODUCTS_AT_ONCE // slots)
-    return Shared.stack(nodes.in_batches(session, part, add_up, most)).sum(0).rounded(_SUM_POINT)
+    most = min(nodes.NODES_AT_ONCE, _PRODUCTS_AT_ONCE // (2 * slots))
+    sums = Shared.stack(nodes.in_batches(session, part, add_up, most)).sum(0).rounded(_SUM_POINT)
+    return sums[:, 0], sums[:, 1]
 
 
 def _blurred(totals: Floats, part: ModelPart) -> Floats:

@@ -6,21 +6,19 @@ one more table of leaf weights, which is summed as in scoring.
 """
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Column, Floats
 from veilboost.boosting.disclosure import nodes
-from veilboost.boosting.features import feature_values
 from veilboost.boosting.model import ModelPart, Trees
 from veilboost.boosting.objectives import objective_class
-from veilboost.boosting.plans import ModelShape, ScoringPlan
+from veilboost.boosting.plans import ScoringPlan
 from veilboost.boosting.precision import MARGIN_POINT, WEIGHT_POINT
-from veilboost.boosting.prediction import Scores, batches, leaf_members, sum_leaves
+from veilboost.boosting.prediction import Predictor, Scores
+from veilboost.boosting.routing import SharedSplits
 from veilboost.mpc.bits import Bits
-from veilboost.mpc.dealer import DealerSession
 from veilboost.mpc.division import divide
 from veilboost.mpc.lookup import tabulate
 from veilboost.mpc.rings import NARROW
@@ -31,19 +29,21 @@ _DART_BITS = 50
 _LEAVES_AT_ONCE = 1 << 11
 
 
-class Reasons:
+class Reasons(Predictor):
     """Making one prepares the tables, which then serve any number of calls in this session."""
 
     def __init__(self, session: Session, part: ModelPart, label_party: int, parties: Sequence[str]) -> None:
-        self._session, self._part, self._parties = session, part.in_use, parties
-        self._tables, self._mean_sums = _prepare(session, part, label_party)
+        super().__init__(session, part)
+        self._parties = parties
+        credits, self._mean_sums = _prepare(session, self._splits, label_party)
+        self._tables = np.concatenate([part.trees.tables[None], credits])
 
     def predict(
         self, plan: ScoringPlan, columns: Sequence[Column], base_margin: Floats | None = None
     ) -> Scores | None:
         """The scores, then the margins, biases and each party's reasons. None but at the label party."""
         part, link = self._part, self._part.link
-        sums = _open_sums(self._session, plan, part, self._tables, columns)
+        sums = self._sums(plan.rows, columns, self._tables).reveal("scores and reasons", plan.label_party)
         if link is None:
             return None
         margin, bias = (link.margins(values, base_margin) for values in (sums[0], self._mean_sums))
@@ -58,15 +58,16 @@ class Reasons:
         )
 
 
-def _prepare(session: Session, part: ModelPart, label_party: int) -> tuple[NDArray[np.uint64], Floats]:
+def _prepare(session: Session, splits: SharedSplits, label_party: int) -> tuple[NDArray[np.uint64], Floats]:
     """The partners' tables (partners, trees, leaf size, leaves), and the roots' summed means (outputs, 1)."""
-    shape = part.shape
-    partners = np.delete(np.arange(session.parties), label_party)
+    part, shape = splits.part, splits.part.shape
+    is_own = np.delete(np.arange(session.parties), label_party) == session.index
+    owners = splits.describe(lambda own: own.own[:, None] & is_own)
 
     def prepare(run: slice) -> tuple[NDArray[np.uint64], Shared]:
         trees = part.trees[run]
         means = _node_means(session, trees)
-        owned = trees.splits.own & (partners == session.index)[:, None, None]
+        owned = owners[run].rearranged(lambda flags: flags.transpose(2, 0, 1))
         return tabulate(_credits(means, owned), MARGIN_POINT), means[..., 0]
 
     tables, roots = zip(*nodes.in_batches(session, part, prepare, _LEAVES_AT_ONCE), strict=True)
@@ -93,50 +94,16 @@ def _node_means(session: Session, trees: Trees) -> Shared:
     return Shared.concatenate(levels, axis=2)
 
 
-def _credits(means: Shared, owned: NDArray[np.bool_]) -> Shared:
-    """(partners, trees, leaf size, leaves), from private flags (partners, trees, inner nodes)."""
+def _credits(means: Shared, owned: Bits) -> Shared:
+    """(partners, trees, leaf size, leaves), from the splits' owners (partners, trees, inner nodes)."""
     parents = np.arange(means.shape[2] - 1) // 2
     moves = means[..., 1:] - means[..., parents]
-    flags = np.broadcast_to(owned[:, :, None, parents], (len(owned), *moves.shape))
-    credited = Multiplicand(moves.reshape(1, -1)).times(
-        Bits.input(means.session, flags.reshape(len(owned), -1))
+    shape = (len(owned), *moves.shape)
+    flags = owned.rearranged(
+        lambda bits: np.broadcast_to(bits[:, :, None, parents], shape).reshape(len(bits), -1)
     )
-    credited = credited.reshape(*flags.shape)
+    credited = Multiplicand(moves.reshape(1, -1)).times(flags).reshape(*shape)
     totals = credited[..., :2]
     while (count := 2 * totals.shape[3]) <= len(parents):
         totals = totals[..., parents[:count]] + credited[..., count - 2 : 2 * count - 2]
     return totals.rounded(MARGIN_POINT, NARROW)
-
-
-def _open_sums(
-    session: Session,
-    plan: ScoringPlan,
-    part: ModelPart,
-    tables: NDArray[np.uint64],
-    columns: Sequence[Column],
-) -> Floats:
-    """(1 + partners, outputs, rows): the sums of the leaf weights, and then of each partner's credits."""
-    shape, values = plan.shape, feature_values(part.features, columns, plan.rows)
-    groups = tuple(map(shape.group_of, range(shape.trees)))
-
-    def one_batch(rows: slice) -> Shared:
-        members = leaf_members(session, part.trees, values, rows)
-        add_up = partial(sum_leaves, shape, groups, members=members)
-        return Shared.stack(session.map(add_up, [part.trees.tables, *tables], window=3))
-
-    sums = [
-        session.repeat(("reasons", shape, rows.stop - rows.start), partial(one_batch, rows))
-        for rows in batches(shape, shape.trees, slice(0, plan.rows))
-    ]
-    return Shared.concatenate(sums, axis=2).reveal("scores and reasons", plan.label_party)
-
-
-def deal_reason_tables(session: DealerSession, shape: ModelShape, label_party: int) -> None:
-    _prepare(session, ModelPart.blank(shape), label_party)
-    session.flush()
-
-
-def deal_reasons(session: DealerSession, plan: ScoringPlan) -> None:
-    blank = ModelPart.blank(plan.shape)
-    _open_sums(session, plan, blank, np.stack([blank.trees.tables] * (session.parties - 1)), [])
-    session.flush()

@@ -6,13 +6,14 @@ sends the first k + 1 categories right and missing values left. The second half 
 largest down, with missing values right. That is XGBoost's order.
 """
 
+from operator import itemgetter
+
 import numpy as np
 
 from veilboost.boosting.binning import partition_width
 from veilboost.boosting.context import Choice, Context, Rule
 from veilboost.boosting.histograms import Level
 from veilboost.boosting.precision import MAX_LEAF, WEIGHT_POINT
-from veilboost.boosting.splits import Splits
 from veilboost.boosting.weights import NodeFitter
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.rings import NARROW
@@ -81,21 +82,21 @@ class Partitions(Rule):
     def allowed(self, depth: int) -> list[Bits]:
         return [self._usable.broadcast((1 << depth, self._usable.count))]
 
-    def observe(self, level: Level, choice: Choice, own: Splits) -> None:
-        """Tells the owner of a winning partition which categories go right."""
-        context, width, nodes = self._context, self._width, level.nodes
-        halves = (choice.winner & self._in_block[None]).rearranged(
-            lambda won: won.reshape(nodes, -1, 2, width)
-        )
+    def marks(self, choice: Choice) -> Bits:
+        """The winners, with a partition written as the candidates whose left rows XOR to its own.
+
+        Each of a block's first half sends one category right. The next sends missing values right, and the
+        one after it nothing, which makes their number odd.
+        """
+        width, nodes = self._width, len(choice.winner)
+        partitions = choice.winner & self._in_block[None]
+        halves = partitions.rearranged(lambda won: won.reshape(nodes, -1, 2, width))
         size = halves.rearranged(lambda won: (won[:, :, 0] ^ won[:, :, 1, ::-1]).transpose(2, 0, 1)[:, None])
-        right = (self._sets & size).rearranged(
-            lambda flags: np.pad(
-                np.bitwise_xor.reduce(flags).transpose(1, 2, 0), [(0, 0), (0, 0), (0, width)]
-            ).reshape(nodes, -1)
+        right = (self._sets & size).rearranged(lambda flags: np.bitwise_xor.reduce(flags).transpose(1, 2, 0))
+        sides = halves.rearranged(lambda won: np.bitwise_xor.reduce(won, axis=3))
+        missing_left, missing_right = (sides.rearranged(itemgetter(np.s_[..., [side]])) for side in (0, 1))
+        odd = missing_left ^ right.rearranged(lambda flags: np.bitwise_xor.reduce(flags, 2, keepdims=True))
+        blocks = Bits.concatenate([right, missing_right, odd], axis=2).rearranged(
+            lambda flags: np.pad(flags, [(0, 0), (0, 0), (0, width - 2)]).reshape(nodes, -1)
         )
-        opened = context.candidates.reveal_to_owners("own splits", right)
-        for feature, start in context.binned.partitions.items():
-            packed = np.packbits(opened[:, start : start + width], axis=1, bitorder="little")
-            shared_width = min(packed.shape[1], own.right_categories.shape[1])
-            won = own.feature == feature
-            own.right_categories[won, :shared_width] = packed[won, :shared_width]
+        return choice.winner ^ partitions ^ blocks

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.boosting.disclosure.support import exported
 from tests.boosting.oracle import TOLERANCE, assert_same_scores, make_data, public, score, train_shared
 from veilboost.boosting.errors import RangeError
 from veilboost.boosting.memory import train_in_memory
@@ -115,10 +116,17 @@ def test_a_label_party_needs_no_columns():
 def test_roots_and_first_tree_can_be_kept_to_the_label_party():
     data = make_data()
     data = data.but(labels=data.table[:, 5] + data.table[:, 0] / 4.0)
-    partner = train_shared(data, SQUARED | {"root_split": "label_party"})[1].trees.splits.own
+
+    def partners_splits(option):
+        params = SQUARED | {option: "label_party", "max_depth": 2}
+        nodes = exported(train_shared(data, params), params).trees_to_dataframe()
+        owned = nodes.assign(partner=nodes.Feature.str.startswith("telco")).query("Node < 3")
+        return owned.pivot(index="Tree", columns="Node", values="partner").to_numpy(bool)
+
+    partner = partners_splits("root_split")
     assert not partner[:, 0].any()
     assert partner[:, 1:3].all()
-    partner = train_shared(data, SQUARED | {"first_tree": "label_party"})[1].trees.splits.own
+    partner = partners_splits("first_tree")
     assert not partner[0].any()
     assert partner[1:, 0].all()
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.boosting.disclosure.support import exported, trained
 from tests.boosting.options import build
 from tests.boosting.oracle import TOLERANCE, Data, score, train_shared, train_xgboost
 
@@ -76,10 +77,10 @@ def test_against_the_reference(mode, gamma):
 
 
 def test_an_oblivious_tree_has_one_split_for_each_level():
-    for part in train_shared(*build({"grow_policy": "oblivious"})):
-        last = part.trees.splits[:, 3:]
-        assert (last.feature == last.feature[:, :1]).all()
-        assert (last.threshold == last.threshold[:, :1]).all()
+    _, params, parts = trained("oblivious")
+    last = exported(parts, params).trees_to_dataframe().query("3 <= Node < 7")
+    assert "Leaf" not in set(last.Feature)
+    assert (last.groupby("Tree")[["Feature", "Split"]].nunique() == 1).all(axis=None)
 
 
 def xor_data(balanced):

@@ -9,7 +9,8 @@ from tests.boosting.oracle import public, train_shared
 from veilboost.boosting.disclosure.export import deal_export, export_model
 from veilboost.boosting.disclosure.importance import deal_importance, total_gains
 from veilboost.boosting.disclosure.plans import DisclosurePlan, column_slots
-from veilboost.boosting.disclosure.reasons import Reasons, deal_reason_tables, deal_reasons
+from veilboost.boosting.disclosure.reasons import Reasons
+from veilboost.boosting.model import ModelPart
 from veilboost.boosting.plans import ScoringPlan
 from veilboost.mpc.memory import run_in_memory
 
@@ -35,6 +36,13 @@ def importance(parts):
         lambda session: total_gains(session, plan, parts[session.index]),
         lambda session: deal_importance(session, plan),
     )
+
+
+def counted(parts):
+    """The parts, once importance has told each owner which of its columns are in use."""
+    return [
+        part.with_split_counts(own.split_counts) for part, own in zip(parts, importance(parts), strict=True)
+    ]
 
 
 def export(parts, params):
@@ -69,7 +77,6 @@ def explain(parts, tables, base_margin=None):
         return reasons.predict(plan, tables[session.index], base_margin)
 
     def deal(session):
-        deal_reason_tables(session, plan.shape, label_party)
-        deal_reasons(session, plan)
+        Reasons(session, ModelPart.blank(plan.shape), label_party, ()).predict(plan, [])
 
     return run_in_memory(len(parts), run, deal)

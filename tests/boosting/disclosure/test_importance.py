@@ -13,10 +13,15 @@ def assert_gains(parts, booster):
     """xgboost adds gains in float32, and an owner's fractions have 20 bits."""
     found = importance(parts)
     gains = booster.get_score(importance_type="total_gain")
-    expected = np.array([gains.get(name, 0) for name in booster.feature_names or map("f{}".format, range(6))])
+    names = booster.feature_names or [f"f{j}" for j in range(6)]
+    expected = np.array([gains.get(name, 0) for name in names])
     columns = {name: gain for own in found for name, gain in own.columns.items()}
     close = {"rtol": 1e-4, "atol": expected.sum() * 2.0**-20}
     np.testing.assert_allclose([columns[f"c{j}"] for j in range(6)], expected, **close)
+    splits = booster.get_score(importance_type="weight")
+    counts = {name: count for own in found for name, count in own.split_counts.items()}
+    copies = parts[0].shape.leaf_size  # XGBoost has a tree for each output
+    assert [counts[f"c{j}"] * copies for j in range(6)] == [splits.get(name, 0) for name in names]
     for part, own in zip(parts, found, strict=True):
         assert set(own.columns) == {feature.name for feature in part.features}
         np.testing.assert_allclose(own.parties, expected.reshape(len(parts), -1).sum(1), **close)

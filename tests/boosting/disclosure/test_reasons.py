@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -38,9 +40,9 @@ def test_they_agree_with_the_exported_model(case, monkeypatch):
 
 def test_names_follow_the_parties_wherever_the_label_is():
     data = make_data(rows=200)
-    data.table[:, 3:] = 1
-    parts = train_shared(data, {"rounds": 2, "max_depth": 1})
-    nothing, found = explain(parts[::-1], data.tables(2)[::-1])
+    data.table[:, :3] = 1
+    first, second = train_shared(data, {"rounds": 2, "max_depth": 1})
+    nothing, found = explain([replace(first, link=None), replace(second, link=first.link)], data.tables(2))
     assert nothing is None
     assert found.names == ("score", "margin", "bias", "reason_bank", "reason_telco")
     assert not found.values[3].any()
