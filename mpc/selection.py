@@ -16,7 +16,10 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from veilboost.mpc import beaver
@@ -28,6 +31,7 @@ from veilboost.mpc.session import Session, Source
 
 _FEW_COLUMNS = 16
 _CACHED_WORDS = 1 << 15
+_LINE = 8  # Words in a cache line.
 
 
 class PrivateMatrix:
@@ -135,16 +139,31 @@ def _product(factor: NDArray[np.uint32], matrix: Words, start: int, stop: int) -
     selections, first, words = factor.shape[1], start // 64, -(-(stop - start) // 64)
     if stop - start <= _FEW_COLUMNS:
         return _product_by_columns(factor, matrix[:, first].copy(), stop - start)
-    product = np.zeros((selections, words), np.uint64)
+    product = np.empty((selections, words), np.uint64)
     # A table of all sums of some rows takes a step for each entry, and then one for each selection.
-    rows = min((1, 2, 4, 8), key=lambda rows: (4 * 2**rows + 2 * selections) / rows)
-    tile = max(32, _CACHED_WORDS // (selections + 4 * 2**rows))
+    rows = min((1, 2, 4, 8), key=lambda rows: (2 * 2**rows + selections) / rows)
+    tile = _LINE * -(-min(max(32, _CACHED_WORDS // (selections + 4 * 2**rows)), words) // _LINE)
     in_parallel(
         lambda some: _product_by_tables(factor, matrix, first, some.start, some.stop, rows, tile, product),
         words,
         work=product.size * len(matrix) // rows,
     )
     return product
+
+
+def _generate_xor(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+    array, target, sources = operands
+    data = context.make_array(signature.args[0])(context, builder, array).data
+    line = ir.VectorType(ir.IntType(64), _LINE).as_pointer()
+    places = [target, *(builder.extract_value(sources, i) for i in range(len(signature.args[2])))]
+    target, *sources = (builder.bitcast(builder.gep(data, [place]), line) for place in places)
+    builder.store(reduce(builder.xor, (builder.load(source, align=8) for source in sources)), target, align=8)
+
+
+# Sets the line of words at `target` to the XOR of those at `sources`. Numba would not vectorise so short a loop.
+_xor_lines: Any = intrinsic(
+    lambda context, words, target, sources: (numba.void(words, target, sources), _generate_xor)
+)
 
 
 @kernel
@@ -159,24 +178,29 @@ def _product_by_tables(
     product: Words,
 ) -> None:
     """The method of the four Russians, with four tables at a time and `tile` words of each row."""
-    tables, last = np.zeros((4, 1 << rows, min(tile, stop - start)), np.uint64), (1 << rows) - 1
+    size, last = tile << rows, (1 << rows) - 1
+    words = np.zeros(4 * size + len(product) * tile + _LINE, np.uint64)
+    words = words[(-np.int64(words.ctypes.data) // 8) % _LINE :]
+    sums = words[4 * size : 4 * size + len(product) * tile].reshape(-1, tile)
     for first in range(start, stop, tile):
         width = min(tile, stop - first)
+        sums[:] = 0
         for top in range(0, len(matrix), 4 * rows):
-            for table in range(4):
-                for bit in range(rows):
-                    row = matrix[top + table * rows + bit, offset + first : offset + first + width]
-                    for entry in range(1 << bit):
-                        old, new = tables[table, entry], tables[table, entry + (1 << bit)]
-                        for i in range(width):
-                            new[i] = old[i] ^ row[i]
-            for selection in range(len(product)):
-                bits = np.int64(factor[top // 32, selection]) >> top % 32
-                a, b = tables[0, bits & last], tables[1, bits >> rows & last]
-                c, d = tables[2, bits >> 2 * rows & last], tables[3, bits >> 3 * rows & last]
-                target = product[selection, first : first + width]
+            for number in range(4 * rows):
+                table, entries = number // rows * size, tile << number % rows
+                row, single = matrix[top + number, offset + first :], words[table + entries :]
                 for i in range(width):
-                    target[i] ^= a[i] ^ b[i] ^ c[i] ^ d[i]
+                    single[i] = row[i]
+                for old in range(table + tile, table + entries, tile):
+                    for i in range(0, tile, _LINE):
+                        _xor_lines(words, old + entries + i, (old + i, table + entries + i))
+            for selection in range(len(product)):
+                bits, at = np.int64(factor[top // 32, selection]) >> top % 32, 4 * size + selection * tile
+                a, b = (bits & last) * tile, size + (bits >> rows & last) * tile
+                c, d = 2 * size + (bits >> 2 * rows & last) * tile, 3 * size + (bits >> 3 * rows & last) * tile
+                for i in range(0, tile, _LINE):
+                    _xor_lines(words, at + i, (at + i, a + i, b + i, c + i, d + i))
+        product[:, first : first + width] = sums[:, :width]
 
 
 @kernel
