@@ -56,7 +56,7 @@ class Model:
     def classes(self) -> tuple[str, ...]:
         """Known to the label party's owner only. Of two classes, the score is that of the second."""
         self._check_owner("the classes")
-        return self._own(self.label_party).classes
+        return self.own_part(self.label_party).classes
 
     @property
     def validation(self) -> "Validation":
@@ -101,9 +101,14 @@ class Model:
         federation.fetched(job)
 
     def split_counts(self) -> dict[str, dict[str, int]]:
-        """How often each column splits, for the parties that this caller owns."""
-        owners = self.federation.owners
-        return {party: self._own(party).split_counts for party in self.parties if party in owners}
+        """How often each column splits, for the parties that this caller owns.
+
+        An owner learns that only through importance, which this runs if it has not run yet.
+        """
+        owned = [party for party in self.parties if party in self.federation.owners]
+        if owned and not any(self.own_part(party).split_counts for party in owned):
+            self.importance()
+        return {party: self.own_part(party).split_counts for party in owned}
 
     @overload
     def predict(
@@ -193,7 +198,8 @@ class Model:
             )
 
     @translated()
-    def _own(self, party: str) -> api.OwnModel:
+    def own_part(self, party: str) -> api.OwnModel:
+        """What a party that this caller owns records of its part."""
         for own in self.federation.owners[party].models():
             if own.id == self.id:
                 return own

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from veilboost.boosting import format1
 from veilboost.boosting.plans import ModelShape
 from veilboost.services.api import Failure, Job, JobState, Model, Round
 from veilboost.services.errors import ServiceError
@@ -168,7 +169,8 @@ class Store:
     def find_model(self, model: str) -> tuple[Model, ModelShape] | None:
         query = "SELECT record, shape FROM models WHERE ? IN (name, id)"
         for record, shape in self._database.rows(query, model):
-            return Model.model_validate_json(record), ModelShape.model_validate_json(shape)
+            found = Model.model_validate_json(record)
+            return found, format1.with_stages(ModelShape.model_validate_json(shape), len(found.datasets))
         return None
 
     def models(self) -> list[Model]:

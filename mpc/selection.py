@@ -42,8 +42,8 @@ class PrivateMatrix:
         starts = np.cumsum([0, *sizes]).tolist()
         # The dealer keeps B here. A party has its own rows of C, and the others' of D.
         self.rows = np.empty((starts[-1], -(-count // 64)), np.uint64)
-        parts = np.split(self.rows, starts[1:-1])
-        session.draw(_draw_masks, parts)
+        self._parts = parts = np.split(self.rows, starts[1:-1])
+        session.draw(self._draw_masks)
 
         def publish(owner: int) -> None:
             hidden = parts[owner]
@@ -57,10 +57,9 @@ class PrivateMatrix:
 
         session.map(publish, range(session.parties))
 
-
-def _draw_masks(source: Source, parts: Sequence[Words]) -> None:
-    for owner, part in enumerate(parts):
-        part[:] = source.owned(owner, BINARY, part.shape)
+    def _draw_masks(self, source: Source) -> None:
+        for owner, part in enumerate(self._parts):
+            part[:] = source.owned(owner, BINARY, part.shape)
 
 
 class Selection:
@@ -160,7 +159,7 @@ def _generate_xor(context: Any, builder: Any, signature: Any, operands: Any) -> 
     builder.store(reduce(builder.xor, (builder.load(source, align=8) for source in sources)), target, align=8)
 
 
-# Sets the line of words at `target` to the XOR of those at `sources`. Numba would not vectorise so short a loop.
+# Sets the line of words at `target` to the XOR of those at `sources`. Numba vectorises no loop so short.
 _xor_lines: Any = intrinsic(
     lambda context, words, target, sources: (numba.void(words, target, sources), _generate_xor)
 )
@@ -197,7 +196,10 @@ def _product_by_tables(
             for selection in range(len(product)):
                 bits, at = np.int64(factor[top // 32, selection]) >> top % 32, 4 * size + selection * tile
                 a, b = (bits & last) * tile, size + (bits >> rows & last) * tile
-                c, d = 2 * size + (bits >> 2 * rows & last) * tile, 3 * size + (bits >> 3 * rows & last) * tile
+                c, d = (
+                    2 * size + (bits >> 2 * rows & last) * tile,
+                    3 * size + (bits >> 3 * rows & last) * tile,
+                )
                 for i in range(0, tile, _LINE):
                     _xor_lines(words, at + i, (at + i, a + i, b + i, c + i, d + i))
         product[:, first : first + width] = sums[:, :width]

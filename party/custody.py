@@ -125,7 +125,7 @@ class Custody:
                 outputs=file.shape.outputs,
                 approved=self.is_approved(model, file.header.spec, policy),
                 deleted=file.changed if folder == "deleted" else None,
-                split_counts=self._models.load(model, folder).part.split_counts(),
+                split_counts=dict(file.split_counts),
                 classes=file.classes,
             )
             for model, file in files.items()

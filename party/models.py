@@ -1,12 +1,14 @@
 """A party's model parts on disk: checkpoints, finished models, and deleted ones that can be restored.
 
 A part is named by the ID of the job that trained it, and a finished one is never written again. The file is
-a line of JSON, the part's own bytes, and the SHA-256 of both.
+a line of JSON, the part's own bytes, and the SHA-256 of both. The split counts that importance tells the
+owner are a JSON file of their own.
 """
 
 import hashlib
 import json
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,7 +16,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, TypeAdapter
 
 from veilboost.boosting.errors import ModelFormatError
 from veilboost.boosting.model import ModelPart
@@ -26,6 +28,7 @@ from veilboost.services.specs import TrainSpec, from_format_1
 
 RESTORABLE_DAYS = 30
 _DIGEST_BYTES = 32
+_COUNTS = TypeAdapter(dict[str, int])
 
 Folder = Literal["checkpoints", "models", "deleted"]
 
@@ -67,8 +70,10 @@ class StoredPart:
         body = data[:-_DIGEST_BYTES]
         if hashlib.sha256(body).digest() != data[-_DIGEST_BYTES:]:
             raise ModelFormatError("it is truncated or damaged")
-        header, _, part = body.partition(b"\n")
-        return cls(Header.parse(header), ModelPart.from_bytes(part))
+        line, _, part = body.partition(b"\n")
+        header = Header.parse(line)
+        parties = header.spec.parties
+        return cls(header, ModelPart.from_bytes(part, parties.index(header.party), len(parties)))
 
 
 class PartFile(NamedTuple):
@@ -77,6 +82,7 @@ class PartFile(NamedTuple):
     header: Header
     shape: ModelShape
     classes: tuple[str, ...]
+    split_counts: Mapping[str, int]
     changed: datetime  # when it was written, or deleted
 
 
@@ -84,7 +90,7 @@ class ModelStore:
     def __init__(self, party: str, state: Path) -> None:
         self._party, self._state = party, state
         self._outline = lru_cache(maxsize=4096)(self._read_outline)
-        for folder in ("checkpoints", "models", "deleted"):
+        for folder in ("checkpoints", "models", "deleted", "split_counts"):
             private_folder(state / folder)
 
     def has(self, job: str, folder: Folder = "models", *others: Folder) -> bool:
@@ -102,7 +108,15 @@ class ModelStore:
             remedy = "remove that file to train from the start" if folder == "checkpoints" else _RESTORE
             text = f"{self._party} cannot use {folder}/{path.name}: {error}; {remedy}"
             raise ServiceError("storage", text, self._party) from None
+        # Without them the model only needs all its columns, and importance can tell them again.
+        with suppress(FileNotFoundError, ValueError, KeyError):
+            counts = _COUNTS.validate_json(self._counts_path(job).read_bytes())
+            return StoredPart(stored.header, stored.part.with_split_counts(counts))
         return stored
+
+    def save_split_counts(self, job: str, counts: dict[str, int]) -> None:
+        write_file(self._counts_path(job), _COUNTS.dump_json(counts))
+        self._outline.cache_clear()
 
     def checkpoint(self, job: str) -> StoredPart | None:
         return self.load(job, "checkpoints") if self.has(job, "checkpoints") else None
@@ -136,6 +150,8 @@ class ModelStore:
     def destroy(self, job: str, *folders: Folder) -> None:
         for folder in folders:
             self._path(folder, job).unlink(missing_ok=True)
+        if not self.has(job, "models", "deleted"):
+            self._counts_path(job).unlink(missing_ok=True)
 
     def expired(self) -> list[str]:
         """The models deleted too long ago, but for those that an unfinished job goes on from."""
@@ -166,11 +182,15 @@ class ModelStore:
                 self.load(job, folder),
                 datetime.fromtimestamp(version[2] / 1e9 if version else 0, UTC),
             )
-            return PartFile(stored.header, stored.part.shape, stored.part.classes or (), changed)
+            part = stored.part
+            return PartFile(stored.header, part.shape, part.classes or (), part.split_counts or {}, changed)
         return None
 
     def _path(self, folder: Folder, job: str) -> Path:
         return self._state / folder / f"{checked_name(job)}.part"
+
+    def _counts_path(self, job: str) -> Path:
+        return self._state / "split_counts" / f"{checked_name(job)}.json"
 
     def _no_part(self, job: str) -> ServiceError:
         return ServiceError(

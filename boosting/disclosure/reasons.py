@@ -58,6 +58,12 @@ class Reasons(Predictor):
         )
 
 
+def make_predictor(
+    session: Session, part: ModelPart, label_party: int, parties: Sequence[str], reasons: bool
+) -> Predictor:
+    return Reasons(session, part, label_party, parties) if reasons else Predictor(session, part)
+
+
 def _prepare(session: Session, splits: SharedSplits, label_party: int) -> tuple[NDArray[np.uint64], Floats]:
     """The partners' tables (partners, trees, leaf size, leaves), and the roots' summed means (outputs, 1)."""
     part, shape = splits.part, splits.part.shape

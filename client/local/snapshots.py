@@ -24,8 +24,9 @@ class Snapshot(TypedDict):
 def take_snapshot(model: Model) -> Snapshot:
     assert isinstance(model.federation, LocalFederation)
     root = model.federation.folder
-    model.split_counts()  # raises unless every party holds its part
-    patterns = (*_KEPT, f"members/*/state/models/{model.id}.*")
+    for party in model.parties:
+        model.own_part(party)  # raises unless the party holds it
+    patterns = (*_KEPT, *(f"members/*/state/{folder}/{model.id}.*" for folder in ("models", "split_counts")))
     files = {path.relative_to(root).as_posix(): _read(path) for one in patterns for path in root.glob(one)}
     return Snapshot(version=1, model=model.id, files=files)
 

@@ -1,11 +1,10 @@
 """Scoring every common row of the label party's data set."""
 
-from collections.abc import Callable
-
 from veilboost.boosting import costs
-from veilboost.boosting.disclosure.reasons import deal_reason_tables, deal_reasons
+from veilboost.boosting.disclosure.reasons import make_predictor
+from veilboost.boosting.model import ModelPart
 from veilboost.boosting.plans import ModelShape, ScoringPlan
-from veilboost.boosting.prediction import deal_scoring
+from veilboost.boosting.prediction import Predictor
 from veilboost.coordinator.attempt import Attempt
 from veilboost.coordinator.driver import Driver, traffic
 from veilboost.coordinator.jobs.fields import new_id, on_model
@@ -21,11 +20,9 @@ class ScoringSession:
 
     def __init__(self, attempt: Attempt, shape: ModelShape, reasons: bool) -> None:
         self._attempt, self._shape, self._label = attempt, shape, attempt.spec.label_index
-        self._deal: Callable[[DealerSession, ScoringPlan], object] = deal_scoring
+        self._reasons = reasons
+        self._predictor: Predictor | None = None
         attempt.new_session()
-        if reasons:
-            self._deal = deal_reasons
-            attempt.deal(lambda session: deal_reason_tables(session, shape, self._label))
 
     def plan(self, rows: int) -> ScoringPlan:
         return ScoringPlan(rows=rows, label_party=self._label, shape=self._shape)
@@ -37,6 +34,13 @@ class ScoringSession:
         reports = self._attempt.ask(plan, Scored)
         SCORED_ROWS.inc(rows)
         return traffic(report.cost for report in reports), reports[self._label].released
+
+    def _deal(self, session: DealerSession, plan: ScoringPlan) -> None:
+        self._predictor = self._predictor or make_predictor(
+            session, ModelPart.blank(plan.shape), self._label, (), self._reasons
+        )
+        self._predictor.predict(plan, [])
+        session.flush()
 
 
 def specify(model: api.Model, request: api.ScoreRequest, asked_by: str | None) -> ScoreSpec:

@@ -31,5 +31,6 @@ def steps(attempt: PartyAttempt, spec: ImportanceSpec) -> Iterator[Step]:
     attempt.audit.reveal("gains", "coordinator", len(gains.parties))
     sheet = {"parties": dict(zip(spec.parties, gains.parties, strict=True)), "columns": gains.columns}
     attempt.party.results.save(spec.id, "importance.json", json.dumps(sheet).encode())
+    attempt.party.models.save_split_counts(spec.base, gains.split_counts)
     attempt.done = True
     yield report

@@ -1,16 +1,15 @@
 """Scoring every common row of the label party's data set."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.costs import estimate_scoring
-from veilboost.boosting.data import Column, Floats
-from veilboost.boosting.disclosure.reasons import Reasons
+from veilboost.boosting.disclosure.reasons import make_predictor
 from veilboost.boosting.model import ModelPart
 from veilboost.boosting.plans import ScoringPlan
-from veilboost.boosting.prediction import Scores, predict
+from veilboost.boosting.prediction import Predictor, Scores
 from veilboost.party.alignment import Alignment
 from veilboost.party.attempt import PartyAttempt
 from veilboost.party.tables import Table
@@ -19,15 +18,13 @@ from veilboost.services.metrics import SCORED_ROWS
 from veilboost.services.specs import ScoreSpec
 from veilboost.services.steps import Scored, Step
 
-Predict = Callable[[ScoringPlan, Sequence[Column], Floats | None], Scores | None]
-
 
 class Scorer:
     """Scores with one model part, any number of times, in a session of its own."""
 
     def __init__(self, attempt: PartyAttempt, part: ModelPart, reasons: bool) -> None:
         self._attempt, self._part, self._reasons = attempt, part, reasons
-        self._predict: Predict | None = None
+        self._predictor: Predictor | None = None
 
     def score(self, table: Table, rows: NDArray[np.intp]) -> Scores | None:
         attempt, ledger, policy = self._attempt, self._attempt.party.ledger, self._attempt.config.policy
@@ -38,16 +35,13 @@ class Scorer:
         ledger.check_rows(len(rows), policy)
         attempt.accept(plan, memory, rows=len(rows), shape=self._part.shape)
         ledger.charge_rows(len(rows), policy)
-        self._predict = self._predict or self._start()
-        scores = self._predict(plan, table.take(rows), margin)
+        spec = attempt.spec
+        self._predictor = self._predictor or make_predictor(
+            attempt.new_session(), self._part, spec.label_index, spec.parties, self._reasons
+        )
+        scores = self._predictor.predict(plan, table.take(rows), margin)
         SCORED_ROWS.inc(len(rows))
         return scores
-
-    def _start(self) -> Predict:
-        session, spec = self._attempt.new_session(), self._attempt.spec
-        if self._reasons:
-            return Reasons(session, self._part, spec.label_index, spec.parties).predict
-        return lambda plan, columns, margin: predict(session, plan, self._part, columns, margin)
 
 
 def steps(attempt: PartyAttempt, spec: ScoreSpec) -> Iterator[Step]:

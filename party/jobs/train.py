@@ -63,7 +63,7 @@ class Training:
         checkpoints = Checkpoints(
             party.models, header, self._base.part if self._base else None, attempt.links.attempt
         )
-        own = self._declare(inputs)
+        own = self._declare(inputs, checkpoints.latest)
         yield Declared(declaration=own, inherited_rounds=checkpoints.inherited, origins=checkpoints.origins)
 
         plan = self._accept_plan(inputs, own, checkpoints)
@@ -142,9 +142,9 @@ class Training:
                     "and data, or use an evaluation set",
                 )
 
-    def _declare(self, inputs: _Inputs) -> Declaration:
+    def _declare(self, inputs: _Inputs, start: ModelPart | None) -> Declaration:
         fewest = self._attempt.config.policy.min_metric_rows
-        own = declare(inputs.binned, inputs.targets, self._params, min_metric_rows=fewest)
+        own = declare(inputs.binned, inputs.targets, self._params, min_metric_rows=fewest, start=start)
         if self._spec.dry_run and self._spec.holdout and inputs.targets:
             held_out = max(1, round(self._spec.holdout * inputs.counts[0]))
             own = own.model_copy(update={"held_out_rows": held_out, "weighted": True})
