@@ -5,6 +5,7 @@ A coalition is all parties but the `honest` one. Smaller ones see a part of what
 
 import math
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,15 +24,14 @@ from veilboost.mpc.randomness import SEED_WORDS
 OUTPUTS = {
     "range check": "everyone",
     "metrics": "everyone",
-    "own splits": "one party",
     "scores": "label party",
 }
 # And those that each consent adds.
-IMPORTANCE = {"party gains": "everyone", "own columns' gains": "one party"}
-REASONS = dict.fromkeys(["mean margin", "scores and reasons"], "label party")
-EXPORT = {"own surviving splits": "one party"} | dict.fromkeys(
-    ["leaf weights", "leaf covers", "split gains", "columns and splits"], "label party"
+IMPORTANCE = {"party gains": "everyone"} | dict.fromkeys(
+    ["own columns' gains", "own columns' split counts"], "one party"
 )
+REASONS = dict.fromkeys(["mean margin", "scores and reasons"], "label party")
+EXPORT = dict.fromkeys(["leaf weights", "leaf covers", "split gains", "splits", "columns"], "label party")
 LABEL_PARTY = 0
 
 
@@ -130,9 +130,9 @@ def check_same_traffic(one, other):
     require(traffic(one) == traffic(other), "sizes or order depend on the data")
 
 
-def check_outputs(recording, own_splits, scores, allowed=OUTPUTS):
-    """`own_splits` counts the splits in each party's model part, and `scores` those that were asked for."""
-    told_splits, told_scores = Counter(), 0
+def check_outputs(recording, scores, allowed=OUTPUTS):
+    """`scores` counts those that were asked for."""
+    told_scores = 0
     for tapes in recording.sessions:
         for _, value in _exchanges(tapes):
             if value.output is None:
@@ -149,12 +149,32 @@ def check_outputs(recording, own_splits, scores, allowed=OUTPUTS):
                 require(not value.words.any(), "the range check says more than that all is well")
             elif value.output == "metrics":
                 require(len(value.words) <= 2 * value.ring, "more than a training and a held-out aggregate")
-            elif value.output == "own splits":
-                told_splits[recipient] += int(np.bitwise_count(value.words).sum())
             elif value.output == "scores":
                 told_scores += len(value.words) // value.ring
-    require(told_splits <= Counter(dict(enumerate(own_splits))), "a party is told of others' splits")
     require(told_scores == scores, "more scores are opened than were asked for")
+
+
+def check_parts_hide_the_labels(one, other):
+    """The partners' stored parts after training on two label vectors, where all else was the same.
+
+    What is not a share must be equal. Each share, and the partners' pooled shares, must look like noise.
+    """
+    shared = ("splits", "tables", "weights", "divides", "totals")
+    for a, b in zip(one, other, strict=True):
+        without = [
+            replace(p, trees=replace(p.trees, **{n: np.zeros_like(getattr(p.trees, n)) for n in shared}))
+            for p in (a, b)
+        ]
+        require(without[0].to_bytes() == without[1].to_bytes(), "a partner's part depends on the labels")
+    for parts in (one, other):
+        for name in set(shared) - {"divides"}:
+            shares = [getattr(part.trees, name) for part in parts]
+            if name == "splits":  # the first word of each has no padding
+                shares = [share[..., 0] for share in shares]
+            pooled = (np.bitwise_xor if name in ("splits", "tables") else np.add).reduce(shares)
+            # Of the top 48 bits, a uniform word has under 2 or over 46 set once in 10^12.
+            ones = np.bitwise_count(np.stack([*shares, pooled]) >> np.uint64(16)).astype(int)
+            require((abs(ones - 24) < 23).all(), f"a partner's part shows its {name}")
 
 
 def check_shares_uniform(recording, honest):

@@ -4,41 +4,41 @@ import functools
 import itertools
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 
 from tests.wrapped import wrapping
 from veilboost.mpc.randomness import Generator, new_seed
-from veilboost.mpc.rings import NARROW
+from veilboost.mpc.rings import BINARY, NARROW
 from veilboost.party.tables.tags import digest_ids
 from veilboost.services.logs import note
 
 _ADD = "veilboost.mpc.subset_sums:Summation.add"
 _ENCRYPT = "veilboost.mpc.lattice:Lattice.encrypt"
 _COST = "veilboost.party.attempt:PartyAttempt.cost"
-_REVEAL = "veilboost.mpc.session:Session.reveal"
 _SECRETS = "veilboost.mpc.subset_sums:_Masks.draw_secrets"
 _TRAINER = "veilboost.boosting.training:Trainer.__init__"
 
 
 @contextmanager
-def chunks_show_who_won():
-    """A party that owns a split cuts its next chunk in two."""
+def chunks_show_the_labels():
+    """The label party cuts one chunk in two. Which one follows from its labels."""
     state = threading.local()
 
-    def reveal(original, self, kind, *arguments):
-        opened = original(self, kind, *arguments)
-        state.won = getattr(state, "won", False) or (kind == "own splits" and opened.any())
-        return opened
+    def trainer(original, self, session, plan, binned, targets, *rest, **keywords):
+        state.wait = None if targets is None else int(targets.labels.sum()) % 31
+        original(self, session, plan, binned, targets, *rest, **keywords)
 
     def flush(original, self):
-        if getattr(state, "won", False) and len(self._pieces) > 1:
-            state.won = False
-            self._sender.send(self._pieces.pop(0).tobytes())
+        if getattr(state, "wait", None) is not None and len(self._pieces) > 1:
+            if not state.wait:
+                self._sender.send(bytes(self._pieces.pop(0)))
+            state.wait = state.wait - 1 if state.wait else None
         original(self)
 
-    with wrapping(_REVEAL, reveal), wrapping("veilboost.mpc.streams:Writer.flush", flush):
+    with wrapping(_TRAINER, trainer), wrapping("veilboost.mpc.streams:Writer.flush", flush):
         yield
 
 
@@ -136,17 +136,29 @@ def tag_key_kept():
     )
 
 
-def splits_told_to_all():
-    def reveal(original, self, kind, ring, share, recipient):
-        opened = original(self, kind, ring, share, None if kind == "own splits" else recipient)
-        return opened if recipient in (None, self.index) else ring.zeros(share.shape)
+def one_split_opened(how):
+    """The root of each tree is told to a partner, opened as if masked, or left in a partner's part."""
 
-    return wrapping(_REVEAL, reveal)
+    def split(original, self, level, choice):
+        root = choice.winner
+        if level.nodes == 1 and how == "told":
+            root.reveal("own splits", 1)
+        elif level.nodes == 1:
+            shape = root.words.shape
+            zero = root.session.draw(
+                lambda source: source.derived(BINARY, shape, lambda: BINARY.zeros(shape))
+            )
+            (opened,) = root.session.open(BINARY, root.words ^ zero)
+            if how == "stored":
+                choice = replace(choice, winner=root.holding(opened * (root.session.index == 1)))
+        original(self, level, choice)
+
+    return wrapping("veilboost.boosting.growing:Grower._split", split)
 
 
-def gradients_revealed(kind):
+def gradients_revealed(kind, recipient=0):
     def add(original, self, first_row, values):
-        values.reveal(kind, 0)
+        values.reveal(kind, recipient)
         original(self, first_row, values)
 
     return wrapping(_ADD, add)
@@ -193,16 +205,15 @@ def _holding_a_secret(what):
             found["masked"] = chunk[-64:]
         return chunk
 
-    def reveal(original, self, kind, *arguments):
-        opened = original(self, kind, *arguments)
-        if kind == "own splits" and opened.any():
-            found["split"] = bytes([int(np.bitwise_count(opened).sum())])
-        return opened
+    def trainer(original, self, session, plan, binned, targets, *rest, **keywords):
+        if targets:
+            found["labels"] = bytes([int(targets.labels.sum()) % 256])
+        original(self, session, plan, binned, targets, *rest, **keywords)
 
     with (
         wrapping("veilboost.party.alignment:Alignment.rows", align),
         wrapping("veilboost.party.links:PeerLink.receive", receive),
-        wrapping(_REVEAL, reveal),
+        wrapping(_TRAINER, trainer),
     ):
         yield functools.partial(found.get, what, b"\0")
 

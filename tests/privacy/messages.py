@@ -1,5 +1,6 @@
 """What must hold of the messages around the sessions, and of what the servers write. Each raises Leak."""
 
+import json
 import re
 from collections import Counter
 
@@ -55,6 +56,16 @@ def check_same_messages(one, other):
     for party in one.members.keys() - {HUB}:
         same = at_party(one.members[party]) == at_party(other.members[party])
         require(same, f"{party}'s messages depend on the data")
+
+
+def check_same_audit(one, other):
+    """Two audit logs differ only in their times, their random names and the digests that chain them."""
+
+    def public_form(lines):
+        return [_RANDOM_NAME.sub(b"", json.dumps(line | {"time": None}).encode()) for line in lines]
+
+    assert any(line["event"] == "revealed" for line in one), "nothing was recorded"
+    require(public_form(one) == public_form(other), "a partner's audit log depends on the data")
 
 
 def check_asides(recording, lookups):

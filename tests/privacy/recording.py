@@ -204,7 +204,6 @@ def recording_sessions(write):
             "mpc.subset_sums:Summation.add": summed,
             "boosting.training:Trainer.__init__": trainer,
             "boosting.prediction:feature_values": scored_columns,
-            "boosting.disclosure.reasons:feature_values": scored_columns,
         }.items():
             stack.enter_context(wrapping(f"veilboost.{target}", wrapper))
         yield

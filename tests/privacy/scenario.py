@@ -1,6 +1,7 @@
 """One story on the real servers: train, lose a link, resume, score a batch, and look people up."""
 
 import itertools
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from tests.privacy.recording import Recording, losing_a_link, read_events, recording_server
 from tests.servers import HUB, Cluster, eventually
 from tests.wrapped import give_orders, launching, order
+from veilboost.party.models import StoredPart
 from veilboost.services.api import LookupRequest
 
 PARAMS = {"objective": "binary:logistic", "rounds": 2, "max_depth": 3}
@@ -15,17 +17,18 @@ LOOKUPS = [1, 1, 0, 5]  # how many people each request finds
 ID, CATEGORY, CLASS = "customer-number-", "private-category-", "private-class-"
 
 
-def tables(parties, rows, plain):
+def tables(parties, rows, plain, relabelled=False):
     """Two data sets have only their public shape in common.
 
     In the first, every party has informative columns with gaps. In the `plain` one, the label party's one
     column decides a rare label, and the others' columns are constant or empty.
+    `relabelled` changes only the labels, to ones that the last party's columns decide.
     """
     random, result = np.random.default_rng(plain), {}
     ids = [f"{ID}{number + 10**6 * plain}" for number in range(rows)]
     numbers, codes = random.integers(0, 8, (len(parties), rows)), random.integers(0, 4, (len(parties), rows))
     signal = (numbers - 3.5).sum(0) + 3 * (codes - 1.5).sum(0) + random.normal(size=rows)
-    labels = numbers[0] == 7 if plain else signal > 0
+    labels = numbers[0] == 7 if plain else codes[-1] == 2 if relabelled else signal > 0
     for index, party in enumerate(parties):
         columns = {
             f"{party}-column-number": np.where(random.random(rows) < 0.1, "", numbers[index].astype(str)),
@@ -46,7 +49,8 @@ def tables(parties, rows, plain):
 class Story:
     recording: Recording
     ids: list
-    own_splits: list
+    parts: list  # the partners'
+    audits: list  # the lines that the training job left in each partner's log
     scored: int
 
 
@@ -77,15 +81,16 @@ class RecordedCluster(Cluster):
             path.unlink()
         return recording
 
-    def story(self, *orders, rows, plain=False, scoring=True):
-        ids, offered = tables(self.parties, rows, plain)
+    def story(self, *orders, rows, plain=False, relabelled=False, scoring=True):
+        ids, offered = tables(self.parties, rows, plain, relabelled)
         datasets = self.offer_all("people", offered)
         self.begin(*orders, at_coordinator=[order(losing_a_link, 1)])
         job = self.train(datasets, PARAMS)
         assert (job.state, job.attempts) == ("succeeded", 2), job.error
+        parts, audits = zip(*(self._stored(party, job) for party in self.parties[1:]), strict=True)
         if scoring:
             self._use(job, datasets, ids)
-        return Story(self.recorded(), ids, self.own_splits(job), (rows + sum(LOOKUPS)) * scoring)
+        return Story(self.recorded(), ids, parts, audits, (rows + sum(LOOKUPS)) * scoring)
 
     def _use(self, job, datasets, ids):
         scores = self.scores(job.model, datasets)
@@ -94,12 +99,12 @@ class RecordedCluster(Cluster):
             answers = [row.scores.get("score") for row in self.owner("bank").lookup(asked).rows]
             assert answers == [scores[text] for text in asked.ids]
 
-    def own_splits(self, job):
-        parts = [eventually(lambda p=party: self._part(p, job)) for party in self.parties]
-        return [sum(part.split_counts.values()) for part in parts]
-
-    def _part(self, party, job):
-        return next((model for model in self.owner(party).models() if model.id == job.id), None)
+    def _stored(self, party, job):
+        state = self.folders[party] / "state"
+        eventually(lambda: self.owner(party).job(job.id).state == "succeeded")
+        lines = map(json.loads, (state / "audit.jsonl").read_text().splitlines())
+        part = StoredPart.from_bytes((state / "models" / f"{job.id}.part").read_bytes()).part
+        return part, [line for line in lines if line.get("job") == job.id]
 
     def private_texts(self):
         """For each group of parties, the texts that nobody else may see."""

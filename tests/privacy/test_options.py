@@ -65,16 +65,10 @@ def check_coalitions(run, parties):
     return base
 
 
-def own_bits(splits):
-    """A winning candidate is one bit, and a partition has another for each category that goes right."""
-    categories = splits.categories_sent_right().sum(axis=-1)
-    return int(splits.own.sum() + categories.sum())
-
-
 def check_case(case):
     other, (parts, scores) = record(lambda: job(case, seed=1))
     checks.check_nothing_else_travels(other)
-    checks.check_outputs(other, [own_bits(part.trees.splits) for part in parts], scores)
+    checks.check_outputs(other, scores)
     checks.check_seeds_fresh(other)
     checks.check_same_traffic(other, check_coalitions(lambda: job(case, seed=0), len(parts)))
 
@@ -94,21 +88,18 @@ def test_a_consent_opens_only_what_it_lists(consent):
             "reasons": lambda: explain(parts, data.tables(2)),
             "export": lambda: export(parts, params),
         }[consent]()
-        return [own_bits(part.trees.splits) for part in parts]
 
-    other, splits = record(lambda: run(seed=1))
+    other, _ = record(lambda: run(seed=1))
     checks.check_nothing_else_travels(other)
-    checks.check_outputs(other, splits, 0, checks.OUTPUTS | getattr(checks, consent.upper()))
+    checks.check_outputs(other, 0, checks.OUTPUTS | getattr(checks, consent.upper()))
     with pytest.raises(Leak, match="unlisted kind"):
-        checks.check_outputs(other, splits, 0)
-    one = check_coalitions(lambda: run(seed=0), 2)
-    if consent != "export":  # which sends the label party each owner's splits, however many there are
-        checks.check_same_traffic(one, other)
+        checks.check_outputs(other, 0)
+    checks.check_same_traffic(check_coalitions(lambda: run(seed=0), 2), other)
 
 
 @pytest.mark.parametrize(
     ("leak", "says"),
-    [(leaks.chunks_show_who_won, "sizes or order"), (leaks.lattice_secret_kept, "used twice")],
+    [(leaks.chunks_show_the_labels, "sizes or order"), (leaks.lattice_secret_kept, "used twice")],
 )
 def test_leaks_are_found_in_memory_too(leak, says):
     with leak(), pytest.raises(Leak, match=says):

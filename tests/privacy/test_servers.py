@@ -1,6 +1,7 @@
 """What each role receives from the real servers, and that each check finds a leak put in on purpose."""
 
 import secrets
+from contextlib import nullcontext
 from functools import cache, partial
 
 import pytest
@@ -49,15 +50,17 @@ def test_the_recording_has_every_session_and_every_byte(watched, story):
 
 
 def test_other_data_of_the_same_shape_gives_the_same_order_and_sizes(story, other):
-    assert all(story.own_splits)
-    assert other.own_splits[1:] == [0, 0]
     checks.check_same_traffic(story.recording, other.recording)
     messages.check_same_messages(story.recording, other.recording)
 
 
+def test_the_partners_whole_view_of_training_is_the_same_for_other_labels(watched):
+    Leaky(watched, order(nullcontext)).whole_view()
+
+
 def test_only_the_listed_outputs_are_opened(story, other):
     for run in (story, other):
-        checks.check_outputs(run.recording, run.own_splits, run.scored)
+        checks.check_outputs(run.recording, run.scored)
 
 
 @every_coalition
@@ -124,7 +127,7 @@ def test_validation_and_consented_openings_keep_to_the_table(watched):
     assert [done.error for done in (job, *later)] == [None] * 3
     recording, allowed = watched.recorded(), checks.OUTPUTS | checks.IMPORTANCE | checks.REASONS
     checks.check_nothing_else_travels(recording)
-    checks.check_outputs(recording, watched.own_splits(job), len(ids), allowed)
+    checks.check_outputs(recording, len(ids), allowed)
     checks.check_seeds_fresh(recording)
     messages.check_every_chunk_is_recorded(recording, watched.parties)
     messages.check_asides(recording, [])
@@ -147,15 +150,33 @@ class Leaky:
     def recording(self):
         return self.story.recording
 
-    def _tell(self, leak, *pin, plain=False):
+    def _tell(self, leak, *pin, **data):
         orders = [leak, order(pinned, KEY, *pin)] if pin else [leak]
-        return self.cluster.story(*orders, rows=FEW_ROWS, plain=plain, scoring=False)
+        return self.cluster.story(*orders, rows=FEW_ROWS, scoring=False, **data)
 
     def traffic(self):
         checks.check_same_traffic(self.recording, self._story(plain=True).recording)
 
     def same_messages(self):
         messages.check_same_messages(self.recording, self._story(plain=True).recording)
+
+    def parts(self):
+        checks.check_parts_hide_the_labels(self.story.parts, self._story(relabelled=True).parts)
+
+    def whole_view(self):
+        """All that the partners receive, store and log, for two label vectors over the same columns."""
+        one, other = self.story, self._story(relabelled=True)
+        checks.check_same_traffic(one.recording, other.recording)
+        messages.check_same_messages(one.recording, other.recording)
+        for audits in zip(one.audits, other.audits, strict=True):
+            messages.check_same_audit(*audits)
+        self.parts()
+        for story in (one, other):
+            checks.check_nothing_else_travels(story.recording)
+            checks.check_outputs(story.recording, 0)
+            checks.check_shares_uniform(story.recording, checks.LABEL_PARTY)
+            checks.check_opened_uniform(story.recording, checks.LABEL_PARTY)
+            checks.check_no_correlation(story.recording, checks.LABEL_PARTY)
 
     def bytes(self):
         checks.check_nothing_else_travels(self.recording)
@@ -164,7 +185,7 @@ class Leaky:
         messages.check_asides(self.recording, LOOKUPS)
 
     def outputs(self):
-        checks.check_outputs(self.recording, self.story.own_splits, self.story.scored)
+        checks.check_outputs(self.recording, self.story.scored)
 
     def shares(self):
         checks.check_shares_uniform(self.recording, 0)
@@ -199,10 +220,13 @@ class Leaky:
 
 # The leak, the check that must find it, what that check must say, and the simpler checks that it slips past.
 LEAKS = [
-    (order(leaks.chunks_show_who_won), Leaky.traffic, "sizes or order", []),
+    (order(leaks.chunks_show_the_labels), Leaky.traffic, "sizes or order", []),
     (order(leaks.extra_message), Leaky.asides, "unaccounted", []),
     (order(leaks.extra_chunk), Leaky.bytes, "unaccounted", []),
-    (order(leaks.splits_told_to_all), Leaky.outputs, "wrong parties", [Leaky.opened]),
+    (order(leaks.one_split_opened, "told"), Leaky.whole_view, "unlisted kind", []),
+    (order(leaks.one_split_opened, "as if masked"), Leaky.whole_view, "not uniform", [Leaky.outputs]),
+    (order(leaks.one_split_opened, "stored"), Leaky.parts, "shows its splits", []),
+    (order(leaks.gradients_revealed, "scores", None), Leaky.outputs, "wrong parties", [Leaky.opened]),
     (order(leaks.gradients_revealed, "gradients"), Leaky.outputs, "unlisted kind", []),
     (order(leaks.gradients_revealed, "scores"), Leaky.outputs, "more scores", []),
     (order(leaks.short_masks), Leaky.shares, "biased", []),
@@ -219,7 +243,7 @@ LEAKS = [
     (order(leaks.told_to_the_coordinator, "digests"), Leaky.blind, "digests", []),
     (order(leaks.told_to_the_coordinator, "id"), Leaky.texts, f"{HUB} is given the text '{ID}", []),
     (order(leaks.told_to_the_coordinator, "column"), Leaky.texts, "-column-", []),
-    (order(leaks.told_to_the_coordinator, "split"), Leaky.same_messages, "coordinator's", [Leaky.blind]),
+    (order(leaks.told_to_the_coordinator, "labels"), Leaky.same_messages, "coordinator's", [Leaky.blind]),
     (order(leaks.logged, "masked"), Leaky.logs, "share or a seed", []),
     (order(leaks.logged, "id"), Leaky.logs, ID, []),
 ]
