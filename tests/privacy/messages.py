@@ -59,10 +59,11 @@ def check_same_messages(one, other):
 
 
 def check_same_audit(one, other):
-    """Two audit logs differ only in their times, their random names and the digests that chain them."""
+    """Two audit logs differ only in times, random names, their chain, and who first noticed a lost link."""
 
     def public_form(lines):
-        return [_RANDOM_NAME.sub(b"", json.dumps(line | {"time": None}).encode()) for line in lines]
+        blank = dict.fromkeys(["time", "outcome", "told"])
+        return Counter(_RANDOM_NAME.sub(b"", json.dumps(line | blank).encode()) for line in lines)
 
     assert any(line["event"] == "revealed" for line in one), "nothing was recorded"
     require(public_form(one) == public_form(other), "a partner's audit log depends on the data")
