@@ -116,7 +116,7 @@ class Grown(Payload):
     cost: Cost
     finished: bool
     rounds_stored: int
-    rounds: int = Field(description="Of the model as it stands.")
+    shape: ModelShape = Field(description="Of the model as it stands.")
     metrics: tuple[dict[str, float], ...] = Field(description="Of the latest rounds, if they are released.")
 
 

@@ -57,10 +57,10 @@ def drive(driver: Driver, spec: TrainSpec) -> None:
         attempt.finish()
         driver.succeed()
         return
-    rounds = _boost(driver, plan)
+    shape = _boost(driver, plan)
     if plan.scored_rows:
         driver.update(stage="validating")
-        session = ScoringSession(attempt, plan.shape.with_rounds(rounds), reasons=False)
+        session = ScoringSession(attempt, shape, reasons=False)
         for rows in plan.scored_rows:
             driver.update(session.score(rows)[0])
     sealed = attempt.ask(Seal(), Sealed)[spec.label_index]
@@ -101,7 +101,7 @@ def _plan(driver: Driver, spec: TrainSpec) -> TrainingPlan:
     )
 
 
-def _boost(driver: Driver, plan: TrainingPlan) -> int:
+def _boost(driver: Driver, plan: TrainingPlan) -> ModelShape:
     """Returns how many rounds the model keeps."""
     attempt = driver.attempt
 
@@ -128,7 +128,7 @@ def _boost(driver: Driver, plan: TrainingPlan) -> int:
             record = api.Round(seconds=last - started, bytes=sent, rounds=leader.cost.rounds, metrics=metrics)
             driver.store.add_round(driver.job.id, driver.job.rounds_done, record)
         driver.on_progress()
-    return reports[plan.label_party].rounds
+    return reports[plan.label_party].shape
 
 
 def _fill_gap(driver: Driver, plan: TrainingPlan, history: Sequence[dict[str, float]]) -> None:

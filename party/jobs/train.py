@@ -196,7 +196,7 @@ class Training:
                 cost=cost,
                 finished=trainer.finished,
                 rounds_stored=checkpoints.rounds_stored,
-                rounds=trainer.model.shape.rounds,
+                shape=trainer.model.shape,
                 metrics=self._released(metrics),
             )
             if trainer.finished:

@@ -228,7 +228,9 @@ def recording_server(path):
         frames = (frame for frame in _callers() if frame.f_globals["__name__"].startswith("veilboost."))
         caller = next(frame for frame in frames if not frame.f_code.co_qualname.startswith("Links._exchange"))
         if not caller.f_globals["__name__"].startswith("veilboost.mpc."):
-            write(None, Aside(caller.f_code.co_qualname.partition(".<")[0].rpartition(".")[2], direction, data))
+            write(
+                None, Aside(caller.f_code.co_qualname.partition(".<")[0].rpartition(".")[2], direction, data)
+            )
 
     def send(original, self, chunk):
         aside("sent", chunk)
