@@ -1,12 +1,12 @@
 """The list of categories by which XGBoost matches a data frame's text to the codes in an exported model.
 
-XGBoost 3.2 gets two things wrong without a word, and extra entries in the list make up for both:
+From 3.3, XGBoost refuses a frame with a name that the list lacks. So the list has the rare names too, and one
+for any other value. Releases 3.1 and 3.2 get two things wrong without a word, which more entries make up for:
 
-- It gives an unknown value the code of the next name in sorted order. So each name that a split can use has a
-  fence just before it, and one more fence ends the list. No split names a fence, so unseen values go left,
-  and so do the rare ones, which their owner then need not disclose.
-- It cuts the UTF-8 of a pandas column's names at their lengths in characters, which garbles every name from
-  the first that is not ASCII. So a name has two aliases: its garbled form in a column of just these names,
+- They give an unknown value the code of the next name in sorted order. So each name that a split can use has
+  a fence just before it, and one more fence ends the list. No split names a fence, so unseen values go left.
+- They cut the UTF-8 of a pandas column's names at their lengths in characters, which garbles every name from
+  the first that is not ASCII. So a name has two aliases: its garbled form in a column of training's names,
   and its form with backslash escapes, which is safe in any column.
 """
 
@@ -32,16 +32,20 @@ class CategoryCodes:
     def __init__(self, feature: Feature) -> None:
         usable = feature.categories or ()
         self.is_boolean = bool(usable) and {*usable} <= {"false", "true"}
-        codes = {name.encode(): code for code, name in enumerate(usable)}
-        garbled = _as_read_from_pandas(sorted(usable))
-        self._codes = [[code] for code in range(len(usable))]
-        for name, own in zip(usable, self._codes, strict=True):
-            for alias in (name.encode("ascii", "backslashreplace"), garbled[name]):
+        seen = (*usable, *feature.rare)
+        codes = {name.encode(): code for code, name in enumerate(seen)}
+        self._codes = [[code] for code in range(len(seen))]
+        escaped = {name: name.encode("ascii", "backslashreplace") for name in seen}
+        for aliases in (escaped, _as_read_from_pandas(sorted(seen))):
+            for name, alias in aliases.items():
                 if alias not in codes:
-                    own.append(codes.setdefault(alias, len(codes)))
-        fences = [_just_before(name) for name in codes if name]
+                    self._codes[codes[name.encode()]].append(codes.setdefault(alias, len(codes)))
+        splitting = set(self.codes_of(range(len(usable))))
+        fences = [_just_before(name) for name, code in codes.items() if name and code in splitting]
         numeric = feature.categories is None or self.is_boolean
         self.names = [] if numeric else list(dict.fromkeys([*codes, *fences, _END]))
+        # For users: every name that is safe in any release, and last the one for all other values.
+        self.safe_names = [name.decode() for name in dict.fromkeys([*escaped.values(), _END])]
 
     def codes_of(self, categories: Iterable[int]) -> list[int]:
         return sorted(code for category in categories for code in self._codes[category])

@@ -24,7 +24,7 @@ from veilboost.mpc.dealer import DealerSession
 from veilboost.mpc.session import Session
 from veilboost.mpc.shared import Shared
 
-_COLUMNS = TypeAdapter(list[tuple[str, tuple[str, ...] | None]])
+_COLUMNS = TypeAdapter(list[tuple[str, tuple[str, ...] | None, tuple[str, ...]]])
 
 
 def export_model(
@@ -34,7 +34,7 @@ def export_model(
     opened = nodes.in_batches(session, part, lambda run: _open(session, part.trees[run], plan.label_party))
     weights, covers, gains = map(np.concatenate, zip(*opened, strict=True))
     records = _open_splits(session, plan, part)
-    own = _COLUMNS.dump_json([(feature.name, feature.categories) for feature in part.features])
+    own = _COLUMNS.dump_json([(feature.name, feature.categories, feature.rare) for feature in part.features])
     received = [_gather(session, owner, plan.label_party, own) for owner in range(session.parties)]
     if part.link is None:
         return None
@@ -46,7 +46,9 @@ def export_model(
             _, feature, threshold, missing_left, right = records[tree, node].item()
             categories = tuple(np.flatnonzero(np.unpackbits(right, bitorder="little")).tolist())
             splits[tree][node] = PlainSplit(len(features) + feature, threshold, missing_left, categories)
-        features += [Feature(f"{party}.{name}", known) for name, known in _COLUMNS.validate_json(text)]
+        features += [
+            Feature(f"{party}.{name}", known, rare) for name, known, rare in _COLUMNS.validate_json(text)
+        ]
 
     groups = [plan.shape.group_of(tree) for tree in range(plan.shape.trees)]
     scale = np.reshape(part.link.scale, (plan.shape.groups, -1, 1))[groups]

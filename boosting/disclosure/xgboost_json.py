@@ -1,4 +1,4 @@
-"""Writes a plaintext model in the JSON format of XGBoost 3.2.
+"""Writes a plaintext model as JSON that every XGBoost from 1.7 either scores alike or refuses to load.
 
 Every tree is written with scalar leaves and its dart weight folded in, because XGBoost computes SHAP values
 only for those. A tree with vector leaves becomes one tree for each output.
@@ -21,6 +21,9 @@ from veilboost.boosting.params import Params
 from veilboost.boosting.plans import ModelShape
 
 _NO_PARENT = 2**31 - 1
+# Before 3.1, XGBoost takes a frame's category codes as they come, whatever names they stand for. Those
+# releases refuse a tree with a parameter that is not text, and later ones ignore it.
+_NEEDS_NAMES = {"categories_need_xgboost": [3, 1]}
 
 
 class PlainSplit(NamedTuple):
@@ -48,7 +51,9 @@ def to_json(model: PlainModel, params: Params) -> bytes:
     codes = [CategoryCodes(feature) for feature in model.features]
     offset = np.array(link.offset)
     objective = objective_class(shape.objective)
-    base = offset if link.base_margin else np.minimum(offset, objective.largest_exported_margin)
+    # Before 3.1, all outputs have one first margin. The rest of each is added to its first tree.
+    base = np.minimum(offset, objective.largest_exported_margin) if shape.outputs == 1 else np.zeros(1)
+    rest = np.zeros(shape.outputs) if link.base_margin else offset - base
     name, section, settings = objective.exported(params, shape.outputs)
 
     trees: list[dict[str, Any]] = []
@@ -56,13 +61,17 @@ def to_json(model: PlainModel, params: Params) -> bytes:
     for number, output, parallel in product(*map(range, (shape.rounds, shape.outputs, shape.parallel_trees))):
         group, place = divmod(output, shape.leaf_size)
         tree = number * shape.trees_per_round + group * shape.parallel_trees + parallel
-        rest_of_offset = 0 if number or parallel else offset[output] - base[output]
+        rest_of_offset = 0 if number or parallel else rest[output]
         trees.append({"id": len(trees)} | _tree(model, codes, tree, place, rest_of_offset))
         outputs.append(output)
 
     base_score = base if params.multiclass else objective.scores(base)
+    known = {
+        feature.name: own.safe_names for feature, own in zip(model.features, codes, strict=True) if own.names
+    }
+    attributes = {"classes": link.classes, "categories": known}
     learner = {
-        "attributes": {"classes": json.dumps(link.classes)} if link.classes else {},
+        "attributes": {name: json.dumps(value) for name, value in attributes.items() if value},
         "feature_names": [feature.name for feature in model.features],
         "feature_types": ["c" if own.names else "float" for own in codes],
         "gradient_booster": {
@@ -76,7 +85,7 @@ def to_json(model: PlainModel, params: Params) -> bytes:
             },
         },
         "learner_model_param": _texts(
-            base_score=json.dumps(base_score.tolist(), separators=(",", ":")),
+            base_score=f"{base_score[0]:.8E}",
             boost_from_average=0,
             num_class=shape.outputs if params.multiclass else 0,
             num_feature=len(model.features),
@@ -84,7 +93,10 @@ def to_json(model: PlainModel, params: Params) -> bytes:
         ),
         "objective": {"name": name, section: _texts(**settings)},
     }
-    return json.dumps({"learner": learner, "version": [3, 2, 0]}, separators=(",", ":")).encode()
+    # XGBoost does not decode the escapes that would stand for other characters than ASCII.
+    return json.dumps(
+        {"learner": learner, "version": [3, 2, 0]}, separators=(",", ":"), ensure_ascii=False
+    ).encode()
 
 
 def _tree(
@@ -117,7 +129,8 @@ def _tree(
     return {
         "tree_param": _texts(
             num_deleted=0, num_feature=len(model.features), num_nodes=len(order), size_leaf_vector=1
-        ),
+        )
+        | (_NEEDS_NAMES if sets else {}),
         "parents": [position[(node - 1) // 2] if node else _NO_PARENT for node in order],
         "left_children": [position[children[node][0]] if node in splits else -1 for node in order],
         "right_children": [position[children[node][1]] if node in splits else -1 for node in order],

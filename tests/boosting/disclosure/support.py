@@ -2,10 +2,13 @@
 
 from functools import cache
 
+import numpy as np
+import pandas as pd
 import xgboost
 
 from tests.boosting.options import EVERY_OPTION, build
 from tests.boosting.oracle import public, train_shared
+from veilboost.boosting.data import Column
 from veilboost.boosting.disclosure.export import deal_export, export_model
 from veilboost.boosting.disclosure.importance import deal_importance, total_gains
 from veilboost.boosting.disclosure.plans import DisclosurePlan, column_slots
@@ -22,6 +25,17 @@ def trained(case):
     """The data, parameters and parts of a case, with three parties."""
     data, params = build(EVERY_OPTION[case])
     return data, params, train_shared(data, params, 3)
+
+
+def frame_tables(frame):
+    def column(name):
+        cells = frame[name]
+        if cells.dtype.kind == "f":
+            return Column(name.partition(".")[2], cells.to_numpy(np.float32))
+        codes, names = pd.factorize(cells, sort=True)
+        return Column(name.partition(".")[2], np.where(codes < 0, np.nan, codes), tuple(names))
+
+    return [[column(name) for name in frame if name.startswith(party)] for party in ("bank", "telco")]
 
 
 def plan_of(parts):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xgboost
 
-from tests.boosting.disclosure.support import export, exported, named_matrix, trained
+from tests.boosting.disclosure.support import export, exported, frame_tables, named_matrix, trained
 from tests.boosting.options import EVERY_OPTION
 from tests.boosting.oracle import make_data, public, score, train_shared, train_xgboost
 from veilboost.boosting.data import Column, Targets
@@ -74,17 +74,6 @@ def test_only_the_label_party_gets_it_and_covers_carry_no_noise():
     assert all(cover == round(cover) for cover in tree["sum_hessian"])
 
 
-def _tables(frame):
-    def column(name):
-        cells = frame[name]
-        if cells.dtype.kind == "f":
-            return Column(name.partition(".")[2], cells.to_numpy(np.float32))
-        codes, names = pd.factorize(cells, sort=True)
-        return Column(name.partition(".")[2], np.where(codes < 0, np.nan, codes), tuple(names))
-
-    return [[column(name) for name in frame if name.startswith(party)] for party in ("bank", "telco")]
-
-
 @pytest.mark.parametrize("options", [{}, {"max_cat_to_onehot": 2}])
 @pytest.mark.parametrize("towns", [["Aden", "Bern", "Bernau", "cork"], ["Aden", "Köln", "Zürich", "東京"]])
 def test_text_in_a_pandas_frame(towns, options):
@@ -94,13 +83,13 @@ def test_text_in_a_pandas_frame(towns, options):
         {
             "bank.debt": np.where(random.random(rows) < 0.2, np.nan, random.normal(size=rows)),
             "bank.unused": "same",
-            "telco.town": random.choice([*towns * 30, *rare * 2, *[None] * 10], rows),
+            "telco.town": random.permutation([*towns * 130, *rare * 2, *[None] * 40]),
         }
     )
     labels = frame["telco.town"].map(dict(zip(towns, [3, -2, 1, -4], strict=True))).fillna(0)
     labels += frame["bank.debt"].fillna(2)
     params = {"rounds": 4, "max_depth": 3, "max_bin": 4} | options
-    parts = train_in_memory(_tables(frame), Targets(labels.to_numpy()[None]), public(params))
+    parts = train_in_memory(frame_tables(frame), Targets(labels.to_numpy()[None]), public(params))
     assert parts[1].features[0].categories == tuple(towns)
     booster = exported(parts, params)
 
@@ -111,12 +100,12 @@ def test_text_in_a_pandas_frame(towns, options):
                 lambda name: name.encode("ascii", "backslashreplace").decode()
             )
         scores = booster.predict(xgboost.DMatrix(typed, enable_categorical=True))
-        np.testing.assert_allclose(scores, score_in_memory(parts, _tables(some)).values[0], atol=1e-5)
+        np.testing.assert_allclose(scores, score_in_memory(parts, frame_tables(some)).values[0], atol=1e-5)
 
     unseen = ["Ade", "Adena", "Berm", "Berna", "0", "cor", "zzz", "Bern"]
     check(frame[: len(unseen)].assign(**{"telco.town": unseen, "bank.unused": "unseen"}))
-    check(frame[~frame["telco.town"].isin(rare)])
-    check(frame, escaped=not towns[-1].isascii())
+    for some in (frame, frame[~frame["telco.town"].isin(rare)]):
+        check(some, escaped=not towns[-1].isascii())
 
 
 @pytest.mark.parametrize("options", [{}, {"max_cat_to_onehot": 2}])
