@@ -47,15 +47,21 @@ def candidate_step(params: Params) -> int:
     return 2 * partition_width(params) if params.max_cat_to_onehot else CANDIDATE_STEP
 
 
-def bin_columns(columns: Sequence[Column], params: Params, whole: Sequence[Column] | None = None) -> Binned:
-    """The result depends on the set of rows, not on their order.
+def bin_columns(
+    columns: Sequence[Column], params: Params, whole: Sequence[Column] | None = None, left_join: bool = False
+) -> Binned:
+    """The result depends on the rows, not on their order.
 
     `whole` is the table that the rows were taken from. The public count follows from it alone, so that it
-    says nothing about who takes part.
+    says nothing about who takes part. After a `left_join`, any column may lack values.
     """
-    padded_count = _padded_count(columns if whole is None else whole, params)
+    whole = columns if whole is None else whole
+    padded_count = _padded_count(whole, params, left_join)
     rows = len(columns[0].values) if columns else 0
-    features = tuple(_describe(column, params) for column in columns)
+    features = tuple(
+        _describe(column, min(_count_named(column, params), _count_named(source, params)))
+        for column, source in zip(columns, whole, strict=True)
+    )
     values = feature_values(features, columns, rows)
     bins = np.empty(values.shape, np.uint16)
     bin_counts = np.empty(len(features), np.int64)
@@ -88,16 +94,16 @@ def _is_partitioned(categories: int, params: Params) -> bool:
     return params.max_cat_to_onehot is not None and categories >= params.max_cat_to_onehot
 
 
-def _padded_count(columns: Sequence[Column], params: Params) -> int:
+def _padded_count(columns: Sequence[Column], params: Params, left_join: bool) -> int:
     """The most candidates that any choice of the rows can give, rounded up."""
     count, step = 0, candidate_step(params)
     for column in columns:
         check_stop()
-        has_missing = bool(np.isnan(column.values).any())
+        has_missing = left_join or bool(np.isnan(column.values).any())
         if column.categories is None:
             cuts = max(_count_distinct(column.values, params.max_bin) - 1, 0)
             count += 2 * cuts + 1 if has_missing else cuts
-        elif _is_partitioned(kept := len(_describe(column, params).categories or ()), params):
+        elif _is_partitioned(kept := _count_named(column, params), params):
             count += -count % step + step
         else:
             count += kept * (1 + has_missing)
@@ -179,18 +185,26 @@ def _quantile_cuts(ordered: NDArray[np.float32], max_bin: int) -> NDArray[np.flo
     return ordered[best]
 
 
-def _describe(column: Column, params: Params) -> Feature:
-    """Splits can name the `max_bin` most frequent categories, and more if they are not rare.
+def _category_counts(column: Column) -> NDArray[np.intp]:
+    return np.bincount(column.values[~np.isnan(column.values)].astype(np.intp))
 
-    A partition's block has no room for more.
-    """
+
+def _count_named(column: Column, params: Params) -> int:
+    """Splits can name `max_bin` categories, and more that are not rare. A partition has no room for more."""
+    if column.categories is None:
+        return 0
+    counts = _category_counts(column)
+    frequent = 0 if params.max_cat_to_onehot else int((counts >= _FREQUENT_ROWS).sum())
+    return min(int((counts > 0).sum()), max(params.max_bin, min(frequent, MAX_CATEGORIES)))
+
+
+def _describe(column: Column, most: int) -> Feature:
+    """Only the most frequent categories can be named by a split."""
     names = column.categories
     if names is None:
         return Feature(column.name, notation=column.notation)
-    counts = np.bincount(column.values[~np.isnan(column.values)].astype(np.intp), minlength=len(names))
+    counts = _category_counts(column)
     seen = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    frequent = min(int(np.count_nonzero(counts >= _FREQUENT_ROWS)), MAX_CATEGORIES)
-    most = params.max_bin if params.max_cat_to_onehot else max(params.max_bin, frequent)
     kept, rare = (
         tuple(names[code] for code in np.sort(codes)) for codes in (seen[:most], seen[most:][:_RARE_KEPT])
     )

@@ -94,7 +94,7 @@ class Training:
 
                 study = Study(table, rows, targets, spec)
                 targets = study.targets
-        binned = bin_columns(table.take(rows), params)
+        binned = bin_columns(table.take(rows), params, table.columns)
         inputs = _Inputs(binned, targets, study, [count], [alignment.fingerprint])
         if spec.holdout:
             inputs.scored.append((table, rows))

@@ -42,8 +42,8 @@ def test_the_public_count_does_not_depend_on_who_takes_part(seed, max_cat_to_one
     whole = [
         Column(str(number), values, names if number % 3 else None) for number, values in enumerate(table)
     ]
-    for rows in (1, 30, 31, 200):
-        binned = bin_columns([column.take(np.arange(rows)) for column in whole], params, whole)
+    for rows in (1, 30, 31, 200, 1000):
+        binned = bin_columns([column.take(np.arange(rows) % 200) for column in whole], params, whole)
         assert (
             len(binned.candidates.feature) <= binned.padded_count == bin_columns(whole, params).padded_count
         )
