@@ -59,7 +59,7 @@ def bin_columns(
     padded_count = _padded_count(whole, params, left_join)
     rows = len(columns[0].values) if columns else 0
     features = tuple(
-        _describe(column, min(_count_named(column, params), _count_named(source, params)))
+        _describe(column, source, min(_count_named(column, params), _count_named(source, params)))
         for column, source in zip(columns, whole, strict=True)
     )
     values = feature_values(features, columns, rows)
@@ -198,17 +198,19 @@ def _count_named(column: Column, params: Params) -> int:
     return min(int((counts > 0).sum()), max(params.max_bin, min(frequent, MAX_CATEGORIES)))
 
 
-def _describe(column: Column, most: int) -> Feature:
+def _describe(column: Column, whole: Column, most: int) -> Feature:
     """Only the most frequent categories can be named by a split."""
     names = column.categories
     if names is None:
         return Feature(column.name, notation=column.notation)
     counts = _category_counts(column)
     seen = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    kept, rare = (
-        tuple(names[code] for code in np.sort(codes)) for codes in (seen[:most], seen[most:][:_RARE_KEPT])
-    )
-    return Feature(column.name, kept, rare if len(seen) <= most + _RARE_KEPT else ())
+    listed = seen if len(seen) <= most + _RARE_KEPT else seen[:most]
+    kept, rare = (tuple(names[code] for code in np.sort(codes)) for codes in (listed[:most], listed[most:]))
+    # Good and Turing's estimate: new values are about as common as those that occurred once.
+    rows = _category_counts(whole)
+    familiar = rows[listed][rows[listed] > 1].sum() / max(rows.sum(), 1)
+    return Feature(column.name, kept, rare, column.notation, float(1 - familiar))
 
 
 def _bin_categories(values: NDArray[np.float32], bins: NDArray[np.uint16], kept: int) -> bool:

@@ -10,7 +10,22 @@ from numpy.typing import NDArray
 from veilboost.mpc.stopping import check_stop
 
 Floats = NDArray[np.float64]
-Notation = Literal["plain", "decimal comma", "date"]
+Convention = Literal[".", ",", "day first", "month first"]
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a column's cells were read. A model keeps it, so that scoring reads them the same way."""
+
+    kind: Literal["number", "flag", "date", "category", "empty"] = "number"  # A flag is all 0 and 1.
+    unit: str | None = ""  # Such as "%", "$" or "day". None in a model part of format 1, which kept none.
+    convention: Convention | None = None  # The decimal mark or the order of a date, if anything showed it.
+    date_format: str | None = None
+    century_start: int | None = None
+    missing: tuple[str, ...] = ()  # The owner's values for missing.
+
+
+PLAIN = Notation()
 
 
 @dataclass(frozen=True)
@@ -22,11 +37,11 @@ class Column:
     categories: tuple[str, ...] | None = None
     monotone: int = 0  # 1 if scores may only rise with the column, and -1 if they may only fall.
     groups: tuple[int, ...] = ()  # The interaction groups that it is in. All parties share the numbering.
-    notation: Notation = "plain"  # How its numbers were written.
+    notation: Notation = PLAIN
 
     def take(self, rows: NDArray[np.integer]) -> "Column":
         check_stop()
-        return replace(self, values=self.values[rows])
+        return replace(self, values=np.where(rows < 0, np.nan, self.values[rows]))
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,28 @@
 """A party's columns as a model knows them, and the matrix of their values that splits read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BeforeValidator
 
-from veilboost.boosting.data import Column, Notation
+from veilboost.boosting.data import PLAIN, Column, Notation
 from veilboost.boosting.errors import DataError
 from veilboost.mpc.stopping import check_stop
 
 OTHER_CATEGORY = -1
+
+_FORMAT_1 = {
+    "plain": Notation(unit=None),
+    "decimal comma": Notation(unit=None, convention=","),
+    "date": Notation("date", unit=None),
+}
+
+
+def _from_format_1(notation: Any) -> Any:
+    return _FORMAT_1.get(notation) if isinstance(notation, str) else notation
 
 
 @dataclass(frozen=True)
@@ -20,7 +32,12 @@ class Feature:
     name: str
     categories: tuple[str, ...] | None = None
     rare: tuple[str, ...] = ()  # The other categories seen in training, unless they are very many.
-    notation: Notation = "plain"
+    notation: Annotated[Notation, BeforeValidator(_from_format_1)] = PLAIN
+    unseen_share: float = 1.0  # The share of new rows expected to hold none of `categories` and `rare`.
+
+    @property
+    def seen(self) -> tuple[str, ...]:
+        return (*(self.categories or ()), *self.rare)
 
 
 def merge_features(features: Sequence[Feature], earlier: Sequence[Feature]) -> tuple[Feature, ...]:
@@ -34,15 +51,15 @@ def merge_features(features: Sequence[Feature], earlier: Sequence[Feature]) -> t
         if feature.categories is not None and old.categories is not None:
             categories = dict.fromkeys(feature.categories + old.categories)
             rare = tuple(name for name in dict.fromkeys(feature.rare + old.rare) if name not in categories)
-            feature = Feature(feature.name, tuple(categories), rare)
+            feature = replace(feature, categories=tuple(categories), rare=rare)
         merged.append(feature)
     return (*merged, *remaining.values())
 
 
 def _kind(column: Column | Feature) -> str:
-    return (
-        "categories" if column.categories is not None else "dates" if column.notation == "date" else "numbers"
-    )
+    if column.categories is not None:
+        return "categories"
+    return "dates" if column.notation.kind == "date" else "numbers"
 
 
 def _changed_type(feature: Feature) -> DataError:
@@ -65,7 +82,11 @@ def feature_values(features: Sequence[Feature], columns: Sequence[Column], rows:
         check_stop()
         column = by_name.get(feature.name)
         if column is None:
-            raise DataError("a column is missing", f"the model needs the column {feature.name!r}; add it")
+            raise DataError(
+                "a column is missing",
+                f"the model needs the column {feature.name!r}; add it, or run `veilboost importance`, "
+                "after which columns in no split can be left out",
+            )
         present = ~np.isnan(column.values)
         if _kind(column) != _kind(feature) and present.any():
             raise _changed_type(feature)

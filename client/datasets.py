@@ -31,9 +31,11 @@ class Settings(TypedDict, total=False):
     exclude: Names
     categories: Names
     missing: Names
+    missing_in: Mapping[str, str | float | Sequence[str | float]]
     delimiter: str
     decimal: str
     date_format: str
+    century_start: int
     encoding: str
 
 

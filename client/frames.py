@@ -106,6 +106,11 @@ def _plain(column: Any) -> Any:
             return column.dt.to_timestamp()
         case pd.CategoricalDtype(categories=pd.IntervalIndex() | pd.PeriodIndex()):
             return column.cat.rename_categories(str)
+    if pd.api.types.infer_dtype(column) in ("timedelta", "timedelta64"):
+        spans = pd.to_timedelta(column)
+        # Parquet's intervals count whole milliseconds from 0 up. The reader takes text for the same unit.
+        if ((spans < pd.Timedelta(0)) | (spans > spans.dt.floor("ms"))).any():
+            return spans.map(str, na_action="ignore")
     return column
 
 

@@ -26,11 +26,6 @@ class SharedDataset(DatasetConfig):
         description="The partners whose jobs it serves. Default: none if it has a label, and else all.",
     )
     uses: tuple[Use, ...] = Field(default=("train", "score"), description="What it may be used for.")
-    holdout_by: str | None = Field(
-        default=None,
-        description="Hold out the rows with the greatest values of this column, such as the latest dates. "
-        "It is not trained on. Default: at random.",
-    )
 
     def is_open_to(self, party: str) -> bool:
         return party in self.partners or EVERYONE in self.partners

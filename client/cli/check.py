@@ -10,7 +10,6 @@ from veilboost.cli.tables import Flags, column_options, format_options, make_dat
 
 if TYPE_CHECKING:
     from veilboost.party.tables.check import DatasetReport
-    from veilboost.party.tables.config import DatasetConfig
 
 commands = typer.Typer()
 
@@ -27,6 +26,9 @@ def check(
         list[str] | None,
         typer.Argument(metavar="[FILE...]", help="One data set's files. With --config, names of data sets."),
     ] = None,
+    holdout_by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column by which rows would be held out.")
+    ] = None,
     config: Annotated[Path | None, typer.Option("--config", "-c", help="Check a party's data sets.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -37,16 +39,17 @@ def check(
     from veilboost.cli.output import print_json, say
     from veilboost.party.tables.check import check_dataset
     from veilboost.party.tables.config import DatasetConfig
+    from veilboost.services.memory import memory_bytes
 
+    columns |= {"holdout_by": holdout_by} if holdout_by else {}
     if names and not config:
         table = make_datasets({"": names}, formats, columns)[""]
-        reports = {"": check_dataset(DatasetConfig.model_validate({**table.settings, "path": table.files}))}
+        dataset = DatasetConfig.model_validate({**table.settings, "path": table.files})
+        reports = {"": check_dataset(dataset, max_bytes=memory_bytes())}
     elif formats or columns:
         raise typer.BadParameter("these flags describe files; a config's data sets have their own settings")
     else:
-        reports = {
-            name: check_dataset(one) for name, one in _configured(config or DEFAULT_CONFIG, names).items()
-        }
+        reports = _configured(config or DEFAULT_CONFIG, names)
     if as_json:
         print_json(reports.get("", reports))
     else:
@@ -57,13 +60,19 @@ def check(
     raise typer.Exit(int(any(report.problems for report in reports.values())))
 
 
-def _configured(config: Path, names: list[str] | None) -> dict[str, "DatasetConfig"]:
+def _configured(path: Path, names: list[str] | None) -> dict[str, "DatasetReport"]:
     from veilboost.party.config import PartyConfig
+    from veilboost.party.tables.check import check_dataset
 
-    datasets = PartyConfig.load(config).datasets
-    if not datasets or set(names or ()) - set(datasets):
-        raise typer.BadParameter(f"the data sets in {config} are: {', '.join(datasets) or 'none'}")
-    return {name: datasets[name] for name in names or datasets}
+    config, reports = PartyConfig.load(path), {}
+    if not config.datasets or set(names or ()) - set(config.datasets):
+        raise typer.BadParameter(f"the data sets in {path} are: {', '.join(config.datasets) or 'none'}")
+    for name in names or config.datasets:
+        dataset = config.datasets[name]
+        reports[name] = check_dataset(dataset, config.withheld_from(dataset), config.policy.max_memory_bytes)
+        if not dataset.partners:
+            reports[name].problems.append("It is offered to nobody. Name the other parties in `partners`.")
+    return reports
 
 
 def _show(report: "DatasetReport") -> None:

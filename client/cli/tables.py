@@ -32,6 +32,7 @@ def _format_flags(
     delimiter: Annotated[Texts, _per_party("TEXT", "What separates cells. Default: detected.")] = None,
     decimal: Annotated[Texts, _per_party("MARK", "The decimal mark. Default: detected.")] = None,
     date_format: Annotated[Texts, _per_party("FORMAT", "How dates are written, such as %d/%m/%Y.")] = None,
+    century_start: Annotated[Texts, _per_party("YEAR", "The earliest year that two digits mean.")] = None,
     encoding: Annotated[Texts, _per_party("NAME", "Such as cp1252. Default: utf-8.")] = None,
 ) -> Flags:
     return {name.rstrip("_"): values for name, values in locals().items() if values}
@@ -53,6 +54,9 @@ def _column_flags(
     include: Annotated[Texts, _columns("Train on no other column of this party.")] = None,
     exclude: Annotated[Texts, _columns("Do not train on this column.")] = None,
     categories: Annotated[Texts, _columns("Read this column as categories.")] = None,
+    missing_in: Annotated[
+        Texts, typer.Option(metavar="[PARTY.]COLUMN=VALUE", help="A value that means missing in one column.")
+    ] = None,
 ) -> Flags:
     return {name: value for name, value in locals().items() if value not in (None, [])}
 
@@ -83,6 +87,11 @@ def make_datasets(files: Mapping[str, Sequence[str]], formats: Flags, columns: F
         if setting in _COLUMN_LISTS:
             for party, names in _owners(setting, given, datasets).items():
                 datasets[party].settings[setting] = names
+        elif setting == "missing_in":
+            for column, value in pairs(given, "COLUMN=VALUE, such as age=-1"):
+                for party, (name,) in _owners("missing-in", [column], datasets).items():
+                    own: Any = datasets[party].settings.setdefault(setting, {})
+                    own.setdefault(name, []).append(value)
         else:
             first.settings[setting] = given
     return datasets
@@ -107,7 +116,7 @@ def _owners(setting: str, texts: list[str], datasets: Mapping[str, "Dataset"]) -
     """A column without a party means that column at every party that has it."""
     from veilboost.local.private import split_column
     from veilboost.party.tables.config import DatasetConfig
-    from veilboost.party.tables.files import column_names
+    from veilboost.party.tables.reader import column_names
     from veilboost.party.tables.text import name_positions
 
     found: dict[str, list[str]] = {}

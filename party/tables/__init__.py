@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from veilboost.party.tables.config import DatasetConfig
 
 if TYPE_CHECKING:
-    from veilboost.party.tables.reading import read_table
+    from veilboost.party.tables.reader import read_table
     from veilboost.party.tables.table import Table
 
 __all__ = ["DatasetConfig", "Table", "read_table"]
 
-_MODULES = {"read_table": "reading", "Table": "table"}
+_MODULES = {"read_table": "reader", "Table": "table"}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -10,11 +9,15 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
+from veilboost.boosting.data import Floats
 from veilboost.boosting.errors import DataError
 from veilboost.mpc.stopping import check_stop, current_signal
 from veilboost.party.tables.config import DatasetConfig
-from veilboost.party.tables.shards import Database, Shard, unreadable
+from veilboost.party.tables.parquet import days
+from veilboost.party.tables.shards import Shard, unreadable
 from veilboost.party.tables.text import MISSING_WORDS, PADDING, normalise
+
+TOO_LARGE = "a data set too large for its party's memory"
 
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -26,110 +29,98 @@ _SETTINGS: dict[str, Any] = {
 
 
 @contextmanager
-def connect(config: DatasetConfig) -> Iterator[Database]:
-    with duckdb.connect(config=_SETTINGS) as database:
+def connect(config: DatasetConfig, max_bytes: float | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+    limit = {"memory_limit": f"{max(int(max_bytes), 1 << 28)}B"} if max_bytes else {}
+    with duckdb.connect(config=_SETTINGS | limit) as database:
         database.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         # The search for common subexpressions is quadratic in the number of columns.
         database.execute("SET disabled_optimizers = 'common_subexpressions'")
         missing = [*MISSING_WORDS, *(normalise(word).lower() for word in config.missing)]
-        for name, value in {
-            "padding": PADDING,
-            "missing": missing,
-            "date_format": config.date_format,
-        }.items():
-            database.execute(f"SET VARIABLE {name} = ?", [value])
+        database.execute("SET VARIABLE padding = ?", [PADDING])
+        database.execute("SET VARIABLE missing = ?", [missing])
         try:
             database.execute("SELECT try_strptime('', ?)", [config.date_format or "%Y"])
         except duckdb.Error as error:
+            remedy = "Write it like %d/%m/%Y or %m/%d/%y %H:%M"
             raise DataError(
-                "an invalid setting",
-                f"`date_format` is {config.date_format!r}. Write it like %d/%m/%Y or %m/%d/%y %H:%M.",
+                "an invalid setting", f"`date_format` is {config.date_format!r}. {remedy}."
             ) from error
         try:
             with current_signal().interrupting(database.interrupt):
                 yield database
         except duckdb.OutOfMemoryException as error:
-            raise DataError(
-                "a data set too large for its party's memory",
-                "The data set does not fit in memory. Name fewer columns in `include`, or fewer files.",
-            ) from error
+            remedy = "Name fewer columns in `include`, or fewer files"
+            raise DataError(TOO_LARGE, f"The data set does not fit in memory. {remedy}.") from error
 
 
-@dataclass(frozen=True)
-class Stored:
-    """One column in DuckDB. Expressions over it call it `cell`."""
+class Distinct:
+    """A column's distinct texts, sorted, and each row's position among them."""
 
-    database: Database
-    table: str
-    column: str
+    def __init__(self, texts: list[str], codes: NDArray[np.integer]) -> None:
+        self.texts, self.codes, self.counts = texts, codes, np.bincount(codes)
 
-    @property
-    def source(self) -> str:
-        return f"(SELECT {self.column} AS cell FROM {self.table})"
-
-    def fetch(self, expression: str = "cell") -> NDArray[Any]:
-        check_stop()
-        return np.asarray(
-            self.database.execute(f"SELECT {expression} AS v FROM {self.source}").fetchnumpy()["v"]
-        )
-
-    def aggregate(self, *expressions: str) -> tuple[Any, ...]:
-        return self.database.execute(f"SELECT {', '.join(expressions)} FROM {self.source}").fetchall()[0]
-
-    def weigh(self, *conditions: str) -> tuple[int, ...]:
-        """How many rows meet each condition, which is tested once for each distinct cell."""
-        sums = ", ".join(f"coalesce(sum(rows) FILTER ({condition}), 0)" for condition in conditions)
-        distinct = f"(SELECT cell, count(*) AS rows FROM {self.source} GROUP BY cell)"
-        return self.database.execute(f"SELECT {sums} FROM {distinct}").fetchall()[0]
-
-    def at(self, row: int) -> str:
-        (cell,) = self.database.execute(
-            f"SELECT cell FROM {self.source} LIMIT 1 OFFSET {int(row)}"
-        ).fetchall()[0]
-        return normalise(cell or "")
-
-    def dictionary(self) -> tuple[list[str], NDArray[np.integer]]:
-        """The distinct texts, sorted, and each row's position among them."""
-        texts = Stored(self.database, "texts", "text")
-        self.database.execute(
-            "CREATE OR REPLACE TABLE texts AS SELECT text, row_number() OVER (ORDER BY text) - 1 AS code "
-            f"FROM (SELECT DISTINCT coalesce(cell, '') AS text FROM {self.source}) ORDER BY code"
-        )
-        codes = self.database.execute(
-            f"SELECT code FROM {self.table} JOIN texts ON text = coalesce({self.column}, '') "
-            f"ORDER BY {self.table}.rowid"
-        ).fetchnumpy()["code"]
-        return texts.fetch().tolist(), np.asarray(codes)
+    def first(self, some: NDArray[np.bool_]) -> tuple[NDArray[np.intp], int]:
+        """The rows that hold some of the texts, and the text of the first."""
+        rows = np.flatnonzero(some[self.codes])
+        return rows, int(self.codes[rows[0]])
 
 
 class Cells:
-    def __init__(self, database: Database, shards: Sequence[Shard]) -> None:
-        self.shards = shards
+    """A loaded column is known by its name in SQL, `table.column`."""
+
+    def __init__(self, shards: Sequence[Shard]) -> None:
+        self.shards, self.config, self._database = shards, shards[0].config, shards[0].database
         self.counts: list[int] = []
-        self._database = database
         self._tables = count()
 
-    def load(self, columns: Sequence[tuple[str, Sequence[str]]]) -> list[Stored]:
+    def load(self, columns: Sequence[tuple[str, Sequence[str]]]) -> list[str]:
         """One pass over the files. Each column is given as its SQL type and its expression in each shard."""
         table = f"cells{next(self._tables)}"
-        names = [f"v{index}" for index in range(len(columns))]
-        types = ", ".join(f"{name} {kind}" for name, (kind, _) in zip(names, columns, strict=True))
+        types = ", ".join(f"v{index} {kind}" for index, (kind, _) in enumerate(columns))
         self._database.execute(f"CREATE TABLE {table} ({types})")
         counts = []
         for index, shard in enumerate(self.shards):
             check_stop()
             try:
-                counts.append(shard.insert(self._database, table, [each[index] for _, each in columns]))
+                counts.append(shard.insert(table, [each[index] for _, each in columns]))
             except duckdb.OutOfMemoryException:
                 raise
             except duckdb.Error as error:
                 raise unreadable(shard.file, error) from error
         if self.counts not in ([], counts):
-            raise DataError(
-                "files that changed while being read", "Wait until the export is done, and retry."
-            )
+            raise DataError("files that keep changing", "Wait until the export is done, and try again.")
         self.counts = counts
-        return [Stored(self._database, table, name) for name in names]
+        return [f"{table}.v{index}" for index in range(len(columns))]
+
+    def fetch(self, column: str) -> NDArray[Any]:
+        return self._select(column, column.partition(".")[0])
+
+    def distinct(self, column: str) -> Distinct:
+        table, text = column.partition(".")[0], f"coalesce({column}, '')"
+        self._database.execute(
+            "CREATE OR REPLACE TABLE texts AS SELECT text, row_number() OVER (ORDER BY text) - 1 AS code "
+            f"FROM (SELECT DISTINCT {text} AS text FROM {table}) ORDER BY code"
+        )
+        codes = self._select("code", f"{table} JOIN texts ON text = {text} ORDER BY {table}.rowid")
+        return Distinct(self.fetch("texts.text").tolist(), codes)
+
+    def days(self, date_format: str | None, century_start: int | None) -> Floats:
+        """For the texts of the latest `distinct`: their dates in this format or in ISO 8601, or infinity."""
+        iso = days(
+            "CASE WHEN regexp_matches(text, '^[0-9]{4}[-/][0-9]') THEN try_cast(text AS TIMESTAMPTZ) END"
+        )
+        if not date_format:
+            return self._select(f"coalesce({iso}, 'inf')", "texts")
+        shift = (
+            f"100 * floor((year(t) - {century_start}) / 100)::INTEGER"
+            if century_start and "%y" in date_format
+            else "0"
+        )
+        # The parser alone would take 24 for the year 24, and the amount 202411 for the first of January.
+        whole = "year(t) >= 1800 AND (NOT regexp_full_match(text, '[0-9]+') OR strftime(t, $1) = text)"
+        given = days(f"CASE WHEN {whole} THEN t - to_years({shift}) END")
+        source = "(SELECT text, try_strptime(text, $1) AS t FROM texts)"
+        return self._select(f"coalesce({given}, {iso}, 'inf')", source, date_format)
 
     def places(self, rows: Collection[int]) -> list[str]:
         """The file and line of each row, in rising order."""
@@ -141,5 +132,11 @@ class Cells:
             start += size
         return places
 
-    def place(self, row: int) -> str:
-        return "".join(self.places([row]))
+    def first_of(self, rows: Sequence[int] | NDArray[np.intp]) -> str:
+        return "".join(self.places([rows[0]])) + (f" ({len(rows):,} rows in all)" if len(rows) > 1 else "")
+
+    def _select(self, expression: str, source: str, *values: str) -> NDArray[Any]:
+        check_stop()
+        return np.asarray(
+            self._database.execute(f"SELECT {expression} AS v FROM {source}", values).fetchnumpy()["v"]
+        )

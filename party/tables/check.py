@@ -1,5 +1,7 @@
 """What `veilboost check` shows an owner: how its data set is read. It all stays on the owner's machine."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from pydantic import BaseModel
 
@@ -7,9 +9,10 @@ from veilboost.boosting.data import Column
 from veilboost.boosting.errors import DataError
 from veilboost.boosting.labels import binary_classes
 from veilboost.party.tables.config import DatasetConfig
-from veilboost.party.tables.reading import Reading, read_leniently
-from veilboost.party.tables.selection import Request, Role
-from veilboost.party.tables.text import listed, shown
+from veilboost.party.tables.parsing import DAY_ZERO
+from veilboost.party.tables.reader import Inspection, inspect
+from veilboost.party.tables.selection import ColumnRequest, Role
+from veilboost.party.tables.text import listed, name_positions, shown
 
 
 class ColumnReport(BaseModel):
@@ -32,60 +35,61 @@ class DatasetReport(BaseModel):
     problems: list[str] = []
 
 
-def check_dataset(config: DatasetConfig) -> DatasetReport:
+def check_dataset(
+    config: DatasetConfig, withheld: Sequence[str] = (), max_bytes: float | None = None
+) -> DatasetReport:
     try:
-        reading = read_leniently(config)
+        found = inspect(config, (), True, True, withheld, max_bytes)
     except DataError as problem:
         return DatasetReport(problems=[problem.detail])
-    table = reading.table
-    requests = {request.name: request for request in reading.requests}
-    columns = []
-    for name in reading.shards[0].names:
-        if name == table.id_name:
-            blank = float(np.mean(table.ids == ""))
-            note = f"such as {listed(table.ids[:2].tolist())}; {reading.repeated_ids:,} repeated"
-            columns.append(ColumnReport(name=name, role="id", kind="text", missing_share=blank, note=note))
-        elif name in requests:
-            columns.append(_describe(requests[name], reading))
-        else:
-            columns.append(ColumnReport(name=name, role="unused", note="" if name else "has no name"))
+    table, repeated = found.table, len(found.table.repeated())
+    note = f"such as {listed(table.ids[:2].tolist())}; {repeated:,} repeated"
+    blank = float(np.mean(table.ids == ""))
+    reports = {request.name: _describe(request, found) for request in found.columns}
+    reports[table.id_name] = ColumnReport(
+        name=table.id_name, role="id", kind="text", missing_share=blank, note=note
+    )
+    for name in (found.names[index] for one in withheld for index in name_positions(one, found.names)):
+        reports.setdefault(name, ColumnReport(name=name, role="withheld", note="another data set's label"))
     return DatasetReport(
-        files=[str(shard.file.path) for shard in reading.shards],
+        files=[str(file.path) for file in table.version.files],
         rows=len(table),
-        repeated_ids=reading.repeated_ids,
-        columns=columns,
-        problems=[problem.detail for problem in reading.problems],
+        repeated_ids=repeated,
+        columns=[
+            reports.get(name) or ColumnReport(name=name, role="unused", note="" if name else "has no name")
+            for name in found.names
+        ],
+        problems=[problem.detail for problem in found.problems],
     )
 
 
-def _describe(request: Request, reading: Reading) -> ColumnReport:
-    if request not in reading.columns:
+def _describe(request: ColumnRequest, found: Inspection) -> ColumnReport:
+    if not (column := found.columns[request]):
         return ColumnReport(name=request.name, role=request.role.value, kind="unreadable")
-    column, kind = reading.columns[request]
+    kind = column.notation.kind if column.notation.kind in ("date", "category") else "number"
     present = Column(column.name, column.values[~np.isnan(column.values)], column.categories)
     if not len(present.values):
         note = "empty"
-    elif request.role is Role.LABEL and len(np.unique(present.values)) == 2:
-        note = _two_classes(present, reading)
+    elif request.role is Role.LABEL and (found.table.config.positive or len(np.unique(present.values)) == 2):
+        note = _two_classes(present, found)
     elif column.categories is not None:
         counts = np.bincount(present.values.astype(np.intp))
         commonest = [column.categories[code] for code in np.argsort(-counts, kind="stable")[:3]]
         note = f"{len(counts):,} {'values' if len(counts) > 1 else 'value'}, most often {listed(commonest)}"
     else:
         ends = [present.values.min(), present.values.max()]
-        texts = [
-            str(np.datetime64("1899-12-30") + int(end)) if kind == "date" else f"{end:.7g}" for end in ends
-        ]
+        texts = [str(np.datetime64(DAY_ZERO) + int(end)) if kind == "date" else f"{end:.7g}" for end in ends]
         note = f"always {texts[0]}" if ends[0] == ends[1] else " to ".join(texts)
+        note += f" ({unit.strip()})" if (unit := column.notation.unit) else ""
     share = 1 - len(present.values) / len(column.values)
     return ColumnReport(name=column.name, role=request.role.value, kind=kind, missing_share=share, note=note)
 
 
-def _two_classes(label: Column, reading: Reading) -> str:
+def _two_classes(label: Column, found: Inspection) -> str:
     try:
-        label = binary_classes(label, reading.table.config.positive)
+        label = binary_classes(label, found.table.config.positive)
     except DataError as problem:
-        reading.problems.append(problem)
+        found.problems.append(problem)
         return ""
     negative, positive = map(shown, label.categories or ())
     return f"positive is {positive} ({label.values.mean():.1%} of rows), negative is {negative}"

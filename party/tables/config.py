@@ -1,6 +1,7 @@
 """How an owner describes one data set. None of it leaves the party."""
 
 import codecs
+from os.path import expanduser
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -48,18 +49,25 @@ class DatasetConfig(BaseModel):
         default={},
         description="By column: the numbers of its groups, 0 to 63. All parties number them alike.",
     )
+    holdout_by: Text | None = Field(
+        default=None,
+        description="Hold out the rows with the greatest values of this column, such as the latest dates. "
+        "It is not trained on. Default: at random.",
+    )
     include: Texts = Field(default=(), description="The only columns to train on. Default: all the others.")
     exclude: Texts = Field(default=(), description="Columns not to train on.")
     categories: Texts = Field(default=(), description="Columns to read as categories, whatever they hold.")
     missing: Texts = Field(default=(), description="More cell values that mean missing, such as -999.")
+    missing_in: dict[str, Texts] = Field(default={}, description="By column: values that mean missing there.")
     delimiter: str | None = Field(default=None, description="What separates cells. Default: detected.")
     decimal: Literal[".", ","] | None = Field(
         default=None, description="The decimal mark. Default: detected."
     )
     date_format: str | None = Field(default=None, description="How dates are written, such as %d/%m/%Y.")
-    encoding: str = Field(
-        default="utf-8", description="The encoding of text files, such as cp1252 or utf-16."
+    century_start: int | None = Field(
+        default=None, ge=1800, le=2100, description="The earliest year that two digits stand for."
     )
+    encoding: str = Field(default="utf-8", description="The encoding of text files, such as cp1252.")
 
     @field_validator("delimiter")
     @classmethod
@@ -84,4 +92,4 @@ class DatasetConfig(BaseModel):
 
     def relative_to(self, folder: Path) -> "DatasetConfig":
         """The same data set, with relative paths taken from `folder`."""
-        return self.model_copy(update={"path": tuple(folder / path.expanduser() for path in self.path)})
+        return self.model_copy(update={"path": tuple(folder / expanduser(path) for path in self.path)})

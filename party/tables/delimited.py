@@ -1,4 +1,4 @@
-"""A CSV or TSV file, record by record: where its header is, and which line a row stands on.
+"""A CSV or TSV file: where its header is, and which line a row stands on.
 
 DuckDB reads the cells. Its sniffer is not asked for the layout, because it takes a padded title for the
 header and can pass over ragged rows. The name of the ID column settles both header and delimiter.
@@ -6,28 +6,33 @@ header and can pass over ragged rows. The name of the ID column settles both hea
 
 import csv
 import gzip
+import re
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
-from typing import TextIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, TextIO
+
+import duckdb
+import numpy as np
 
 from veilboost.boosting.errors import DataError
 from veilboost.mpc.stopping import check_stop
 from veilboost.party.tables.config import DatasetConfig
-from veilboost.party.tables.files import UNREADABLE, File
+from veilboost.party.tables.files import PASS_OVER, UNREADABLE, File
+from veilboost.party.tables.shards import MALFORMED, MISSING_COLUMN, SAMPLE_ROWS, Scan, Shard, only
 from veilboost.party.tables.text import PADDING, listed, name_positions, normalise, shown
-
-MISSING_COLUMN = "a missing column"
-MALFORMED = "a malformed file"
 
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 100
+_LONGEST_LINE = 2_000_000  # DuckDB's limit.
+_ESCAPE = re.compile(r'\\[\\"]')
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """`header_end` is the last line of the header. `simple` says that each line up to it is one record."""
 
     delimiter: str
@@ -36,62 +41,120 @@ class Layout:
     simple: bool
 
 
-def find_layout(file: File, config: DatasetConfig) -> Layout:
+class TextShard(Shard):
+    def __init__(self, scan: Scan, file: File, layout: Layout) -> None:
+        super().__init__(scan, file, layout.names)
+        self._layout, self.assumes_point = layout, layout.delimiter != ";"
+
+    def count(self, most: int) -> int:
+        """This also tests a gzip file's checksum, which DuckDB does not."""
+        lines = 0
+        with _opened(self.file, self.config) as stream:
+            while lines - self._layout.header_end <= most and (block := stream.buffer.read(1 << 18)):
+                check_stop()
+                codes = np.frombuffer(block, np.uint8)
+                lines += int(np.count_nonzero(codes == 10) or np.count_nonzero(codes == 13))
+        return lines - self._layout.header_end
+
+    def insert(self, table: str, expressions: list[str]) -> int:
+        def read(path: Path, compression: str, delimiter: str, skip: int) -> int:
+            columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(self._width))
+            source = (
+                f"read_csv(?, compression = ?, delim = ?, skip = ?, columns = {{{columns}}}, header = false, "
+                "auto_detect = false, quote = '\"', escape = '\"', strict_mode = true, "
+                "hive_partitioning = false)"
+            )
+            return self._insert(table, expressions, source, only(path), compression, delimiter, skip)
+
+        file, layout = self.file, self._layout
+        if self.config.encoding == "utf-8" and layout.simple:
+            try:
+                return read(
+                    file.path, "gzip" if file.is_gzipped else "none", layout.delimiter, layout.header_end
+                )
+            except duckdb.OutOfMemoryException:
+                raise
+            except (duckdb.Error, UnicodeError):
+                pass
+        # DuckDB's lenient mode drops cells and rows without a word, so it stays strict. What it refuses is
+        # either harmless, such as mixed line ends, or is named with its line by this pass.
+        with TemporaryDirectory(prefix="veilboost-") as folder:
+            copy = Path(folder, "rows.csv")
+            with copy.open("w", encoding="utf-8", newline="") as stream:
+                # DuckDB takes the first line break that it meets for the file's own, even inside quotes.
+                stream.write("rows\r\n")
+                csv.writer(stream).writerows(cells for _, cells in self._records())
+            return read(copy, "none", ",", 1)
+
+    def places(self, rows: Collection[int]) -> dict[int, str]:
+        lines = enumerate(islice(self._records(), max(rows) + 1))
+        return {row: f"line {line:,} of {self.file.path}" for row, (line, _) in lines if row in rows}
+
+    def _first_rows(self) -> list[list[str]]:
+        return [cells for _, cells in islice(self._records(), SAMPLE_ROWS)]
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        """The first line and the cells of each data row that is not blank."""
+        done = 0
+        try:
+            for record in self._split_rows(backslashes=False):
+                done += 1
+                yield record
+        except DataError:
+            with suppress(DataError):  # Spark writes a quote inside a cell with a backslash before it.
+                yield from islice(self._split_rows(backslashes=True), done, None)
+                return
+            raise
+
+    def _split_rows(self, backslashes: bool) -> Iterator[tuple[int, list[str]]]:
+        (delimiter, _, header_end, _), width = self._layout, self._width
+        line = header_end + 1
+        with _opened(self.file, self.config) as stream:
+            body: Iterator[str] = islice(_lines(stream), header_end, None)
+            if backslashes:
+                body = (_ESCAPE.sub(lambda pair: pair[0].replace('\\"', '""'), text) for text in body)
+            reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
+            try:
+                for cells in reader:
+                    check_stop()
+                    if "".join(cells).strip(PADDING):
+                        if len(cells) < width or "".join(cells[width:]).strip(PADDING):
+                            raise DataError(
+                                MALFORMED,
+                                f"Line {line:,} of {self.file.path} does not have the header's {width:,} "
+                                f"cells, but {len(cells):,}. Complete or remove the line, or quote a cell "
+                                f"that holds {delimiter!r}.",
+                            )
+                        yield line, cells[:width]
+                    line = header_end + reader.line_num + 1
+            except csv.Error as error:
+                raise DataError(
+                    MALFORMED,
+                    f"Line {line:,} of {self.file.path} has a quote that is not closed at the end of its "
+                    f'cell ({error}). Close it, and write a quote inside a quoted cell as "".',
+                ) from error
+
+
+def find_layout(file: File, config: DatasetConfig) -> Layout | None:
+    """None for a file with nothing in it, which is how Spark writes a part without rows."""
     with _opened(file, config) as stream:
-        lines = list(islice(stream, _HEADER_LINES))
-    if not any(map(normalise, lines)):
-        raise DataError(MALFORMED, f"{file.path} is empty. Export it again.")
-    if "\x00" in lines[0]:
+        lines = list(islice(_lines(stream), _HEADER_LINES))
+    if lines and "\x00" in lines[0]:
         raise _undecodable(file, config)
-    layouts = [
-        layout
-        for delimiter in config.delimiter or _DELIMITERS
-        for layout in _headers(lines, delimiter, config.id)
-    ]
-    if layouts:
+    if len(lines) < _HEADER_LINES and not any(map(normalise, lines)):
+        return None
+    delimiters = config.delimiter or _DELIMITERS
+    if layouts := [layout for delimiter in delimiters for layout in _headers(lines, delimiter, config.id)]:
         return min(layouts, key=lambda one: (len(one.names) == 1, one.header_end, -len(one.names)))
-    rows = [_split(line, delimiter) for line in lines[:10] for delimiter in config.delimiter or _DELIMITERS]
+    rows = [_split(line, delimiter) for line in lines[:10] for delimiter in delimiters]
     widest = max(rows, key=lambda row: sum(map(bool, row)))
     raise DataError(
         MISSING_COLUMN,
         f"{file.path} has no ID column {shown(config.id)}. Its header seems to be {listed(widest)}. Name the "
-        "ID column in the `id` setting" + (", or set `delimiter`." if len(widest) == 1 else "."),
+        f"ID column in the `id` setting{', or set `delimiter`' * (len(widest) == 1)}."
+        + f" {PASS_OVER}"
+        * (file.path not in config.path),
     )
-
-
-def records(file: File, config: DatasetConfig, layout: Layout) -> Iterator[tuple[int, list[str]]]:
-    """The first line and the cells of each data row that is not blank."""
-    width = len(layout.names)
-    line = layout.header_end + 1
-    with _opened(file, config) as stream:
-        body = islice(stream, layout.header_end, None)
-        reader = csv.reader(body, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
-        try:
-            for cells in reader:
-                check_stop()
-                if "".join(cells).strip(PADDING):
-                    if len(cells) < width or "".join(cells[width:]).strip(PADDING):
-                        raise DataError(
-                            MALFORMED,
-                            f"Line {line:,} of {file.path} does not have the header's {width:,} cells, but "
-                            f"{len(cells):,}. Complete or remove the line, or quote a cell that holds "
-                            f"{layout.delimiter!r}.",
-                        )
-                    yield line, cells[:width]
-                line = layout.header_end + reader.line_num + 1
-        except csv.Error as error:
-            raise DataError(
-                MALFORMED,
-                f"Line {line:,} of {file.path} has a quote that is not closed at the end of its cell "
-                f'({error}). Close it, and write a quote inside a quoted cell as "".',
-            ) from error
-
-
-def verify_checksum(file: File, config: DatasetConfig) -> None:
-    """DuckDB unpacks a damaged gzip file without a look at its checksum."""
-    with _opened(file, config) as stream:
-        while stream.buffer.read(1 << 20):
-            check_stop()
 
 
 def _headers(lines: list[str], delimiter: str, id_name: str) -> Iterator[Layout]:
@@ -123,6 +186,10 @@ def _split(text: str, delimiter: str) -> list[str]:
     return list(map(normalise, cells))
 
 
+def _lines(stream: TextIO) -> Iterator[str]:
+    return iter(partial(stream.readline, _LONGEST_LINE), "")
+
+
 @contextmanager
 def _opened(file: File, config: DatasetConfig) -> Iterator[TextIO]:
     encoding = "utf-8-sig" if config.encoding == "utf-8" else config.encoding
@@ -142,6 +209,7 @@ def _undecodable(file: File, config: DatasetConfig) -> DataError:
     return DataError(
         UNREADABLE,
         f"{file.path} is not {config.encoding} text. Save it as UTF-8, or name its encoding in the "
-        '`encoding` setting: Windows programs often write cp1252, or utf-16 for "Unicode text". A gzipped '
-        "file's name must end in .gz, and a Parquet file's in .parquet.",
+        '`encoding` setting: Windows programs often write cp1252, or utf-16 for "Unicode text".'
+        + f" {PASS_OVER}"
+        * (file.path not in config.path),
     )

@@ -1,31 +1,35 @@
-"""Which files make up a data set."""
+"""Which files make up a data set, and whether they hold one whole version of it."""
 
 import glob
+import os
+import re
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import unquote
 
 from veilboost.boosting.errors import DataError
+from veilboost.mpc.stopping import check_stop
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.text import normalise
 
-UNREADABLE = "a file that cannot be read"
+T = TypeVar("T")
 
-_PARQUET = (".parquet", ".pq")
-_TABLES = (*_PARQUET, ".csv", ".tsv", ".csv.gz", ".tsv.gz")
-_OTHER_FORMATS = (
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".zip",
-    ".bz2",
-    ".xz",
-    ".zst",
-    ".json",
-    ".jsonl",
-    ".feather",
-    ".orc",
-)
+UNREADABLE = "a file that cannot be read"
+PASS_OVER = "If the file is no part of the table, move it, or set `path` to a pattern such as folder/*.csv."
+
+# How long a file must have been left alone: one that ends as a whole file does, and one that does not.
+QUIET_SECONDS = 0.2
+CUT_QUIET_SECONDS = 5.0
+# How long to wait for files to settle, and to keep a whole version in place of one that seems cut.
+PATIENCE_SECONDS = 60.0
+
+_OTHER_FORMATS = re.compile(r".*\.(xlsx?|ods|zip|bz2|xz|zst|jsonl?|feather|orc|avro)", re.IGNORECASE)
+_NO_DATA = re.compile(r"(\.|~\$).*|(readme|license)(\..*)?|.*\.(md|crc|md5|sha\d+)|_[^=]*", re.IGNORECASE)
+_TABLE = re.compile(r".*\.([ct]sv(\.gz)?|parquet|pq)", re.IGNORECASE)
+_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 
 
 @dataclass(frozen=True)
@@ -33,70 +37,122 @@ class File:
     """`partition` holds the cells that folders such as `region=north` give to every row."""
 
     path: Path
+    is_parquet: bool
+    is_gzipped: bool
+    size: int
+    seems_cut: bool
+    modified: float
+    identity: tuple[int, int]
     partition: dict[str, str] = field(default_factory=dict)
 
-    @property
-    def is_parquet(self) -> bool:
-        return self.path.name.lower().endswith(_PARQUET)
 
-    @property
-    def is_gzipped(self) -> bool:
-        return self.path.suffix.lower() == ".gz"
+@dataclass(frozen=True)
+class Version:
+    """A data set's files at one moment. It changes when one is added, removed, replaced or written."""
+
+    files: list[File]
+
+    def wait(self, cut_seconds: float) -> float:
+        """For how much longer the files must be left alone."""
+        # Parquet shows by its footer that it is whole, but more parts may follow it.
+        doubtful = [one for one in self.files if one.seems_cut or not one.is_parquet or len(self.files) > 1]
+        quiet = [
+            (cut_seconds if one.seems_cut else QUIET_SECONDS, time.time() - one.modified) for one in doubtful
+        ]
+        return max((seconds - age for seconds, age in quiet if age > -seconds), default=0)
+
+    def is_superseded(self, config: DatasetConfig) -> bool:
+        now = find_files(config)
+        cut = [any(one.seems_cut for one in version.files) for version in (self, now)]
+        return now != self and (cut != [False, True] or now.wait(PATIENCE_SECONDS) <= 0)
 
 
-def find_files(config: DatasetConfig) -> list[File]:
+def read_settled(config: DatasetConfig, read: Callable[[Version], T]) -> T:
+    """Read files that have been left alone, and again if they changed meanwhile."""
+    deadline, reads = time.monotonic() + PATIENCE_SECONDS, 0
+    while reads < 2 or time.monotonic() < deadline:
+        version, reads = find_files(config), reads + 1
+        settled = time.monotonic() + version.wait(CUT_QUIET_SECONDS)
+        while (unchanged := find_files(config) == version) and time.monotonic() < settled:
+            check_stop()
+            time.sleep(0.05)
+        try:
+            if unchanged and (result := read(version), find_files(config))[1] == version:
+                return result
+        except DataError:
+            if find_files(config) == version:
+                raise
+    raise DataError("files that keep changing", f"{config.path[0]} is still being written. Try again later.")
+
+
+def find_files(config: DatasetConfig) -> Version:
     files = []
     for given in config.path:
         try:
-            paths = [given] if given.exists() else sorted(map(Path, glob.glob(str(given)))) or [given]
-            for path in paths:
-                files += _in_folder(path) if path.is_dir() else [_checked(path)]
+            if given.is_file():
+                found = [_file(given, {})]
+            else:
+                paths = [given] if given.exists() else sorted(map(Path, glob.glob(str(given))))
+                found = [file for path in paths for file in _files_in(path, {}, path == given)]
         except OSError as error:
             raise DataError(UNREADABLE, f"Cannot read {error.filename}: {error.strerror}.") from error
-    return files
-
-
-def stamp(config: DatasetConfig) -> tuple[tuple[str, int, int, int], ...]:
-    """A cheap value that changes when a file of the data set is added, removed, replaced or written."""
-    states = [(file.path, file.path.stat()) for file in find_files(config)]
-    return tuple((str(path), state.st_size, state.st_mtime_ns, state.st_ino) for path, state in states)
-
-
-def column_names(config: DatasetConfig) -> list[str]:
-    """The names in the header of the first file."""
-    from veilboost.party.tables.cells import connect
-    from veilboost.party.tables.shards import open_shard
-
-    with connect(config) as database:
-        return [name for name in open_shard(database, find_files(config)[0], config).names if name]
-
-
-def _checked(path: Path) -> File:
-    if not path.is_file():
-        raise DataError(UNREADABLE, f"There is no file or folder {path}. Check the data set's `path`.")
-    if path.name.lower().endswith(_OTHER_FORMATS):
-        raise DataError(UNREADABLE, f"{path} is in a format that is not read. Save it as CSV or Parquet.")
-    return File(path)
-
-
-def _in_folder(folder: Path, partition: dict[str, str] | None = None) -> list[File]:
-    files = []
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "_", "~$")):
-            continue
-        if path.is_dir():
-            name, equals, value = path.name.partition("=")
-            value = "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-            files += _in_folder(
-                path, (partition or {}) | ({normalise(unquote(name)): value} if equals else {})
+        if not found:
+            raise DataError(
+                UNREADABLE, f"There is no file or folder {given} with data. Check the data set's `path`."
             )
-        elif path.name.lower().endswith(_TABLES):
-            files.append(File(_checked(path).path, partition or {}))
-        elif any(f"{suffix}." in path.name.lower() for suffix in _TABLES) and path.suffix in _OTHER_FORMATS:
-            _checked(path)  # Passing over a shard such as part-2.csv.zip would lose its rows unnoticed.
-    if not files and partition is None:
+        files += found
+    return Version(files)
+
+
+def _files_in(path: Path, partition: dict[str, str], named: bool) -> list[File]:
+    if path.name == "_temporary" and any(one.is_file() for one in path.rglob("*")):
         raise DataError(
-            UNREADABLE,
-            f"The folder {folder} holds no {', '.join(_TABLES)} file. Name other files one by one.",
+            UNREADABLE, f"{path} shows that the export is not finished. Wait for it, or repeat it."
         )
-    return files
+    if not named and _NO_DATA.fullmatch(path.name):
+        if path.name.startswith("_") and _TABLE.fullmatch(path.name):
+            raise DataError(
+                UNREADABLE, f"{path} may be a part of the table. If it is, rename it. {PASS_OVER}"
+            )
+        return []
+    if not path.is_dir():
+        return [_file(path, partition)]
+    name, equals, value = path.name.partition("=")
+    if equals and not named:
+        value = "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        partition = partition | {normalise(unquote(name)): value}
+    return [file for child in sorted(path.iterdir()) for file in _files_in(child, partition, False)]
+
+
+def refuse_table_formats(files: list[File], config: DatasetConfig) -> None:
+    """Such a table keeps its deleted rows in its files, and only its log says which they are."""
+    folders = {
+        folder for one in files if one.path not in config.path for folder in one.path.absolute().parents
+    }
+    for folder in sorted(folders):
+        for log, kind in _LOGS.items():
+            if os.path.isdir(folder / log):
+                raise DataError(
+                    UNREADABLE,
+                    f"{folder} is a {kind} table, whose files still hold deleted and outdated rows. "
+                    "Export its current rows to Parquet or CSV.",
+                )
+
+
+def _file(path: Path, partition: dict[str, str]) -> File:
+    if _OTHER_FORMATS.fullmatch(path.name) or not path.is_file():
+        raise DataError(
+            UNREADABLE, f"{path} is in a format that is not read. Save it as CSV or Parquet. {PASS_OVER}"
+        )
+    with path.open("rb", buffering=0) as stream:
+        state, start = os.fstat(stream.fileno()), stream.read(4)
+        stream.seek(max(state.st_size - 4, 0))
+        end = stream.read(4)
+    parquet = start == b"PAR1" or (bool(start) and path.suffix.lower() in (".parquet", ".pq"))
+    gzipped = start.startswith(b"\x1f\x8b")
+    whole = end == b"PAR1" if parquet else gzipped or end.rstrip(b"\0").endswith((b"\n", b"\r"))
+    identity = state.st_ino, state.st_ctime_ns
+    return File(path, parquet, gzipped, state.st_size, not whole, state.st_mtime, identity, partition)
+
+
+stamp = find_files

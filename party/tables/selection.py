@@ -1,24 +1,24 @@
 """Which columns to read, and for what."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import Enum
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
+from veilboost.boosting.data import Column, Notation
 from veilboost.boosting.errors import DataError
-from veilboost.party.tables.config import DatasetConfig
+from veilboost.boosting.features import Feature
+from veilboost.boosting.plans import MAX_GROUPS
 from veilboost.party.tables.shards import Shard
-from veilboost.party.tables.text import shown
-
-if TYPE_CHECKING:
-    from veilboost.boosting.features import Feature
-
+from veilboost.party.tables.text import normalise, shown
 
 T = TypeVar("T")
 
-_INVALID = "an invalid setting"
+INVALID = "an invalid setting"
+_NEEDED = "which the model uses (after `veilboost importance`, columns in no split can be left out)"
 
 
 class Role(Enum):
@@ -26,121 +26,110 @@ class Role(Enum):
     LABEL = "label"
     WEIGHT = "weight"
     MARGIN = "base margin"
-    EXTRA = "extra"
+    HOLDOUT = "holdout_by"
 
 
-@dataclass(frozen=True)
-class Request:
-    """A column to read. `categorical` is None where its cells decide. `known`: its categories in a model."""
+@dataclass(frozen=True, eq=False)
+class ColumnRequest:
+    """A column to read. `categorical` is None where its cells decide."""
 
     name: str
     role: Role
-    purpose: str
-    categorical: bool | None = None
-    known: tuple[str, ...] | None = None
+    positions: list[int]  # In each shard.
+    categorical: bool | None
+    missing: tuple[str, ...]  # The owner's values for missing, in lower case.
+    trained: Feature | None
     monotone: int = 0
     groups: tuple[int, ...] = ()
-    had_comma: bool = False  # Whether a model's training data wrote it with a decimal comma.
 
     @property
-    def dtype(self) -> type[np.floating[Any]]:
-        return np.float32 if self.role is Role.FEATURE else np.float64
+    def notation(self) -> Notation:
+        return self.trained.notation if self.trained else Notation()
+
+    def column(
+        self, values: NDArray[Any], notation: Notation, categories: tuple[str, ...] | None = None
+    ) -> Column:
+        values = values.astype(np.float32 if self.role is Role.FEATURE else np.float64, copy=False)
+        notation = replace(self.notation if self.trained else notation, missing=self.missing)
+        return Column(self.name, values, categories, self.monotone, self.groups, notation)
 
 
-def target_requests(shard: Shard, config: DatasetConfig, labelled: bool) -> list[Request]:
-    """The label party's own columns. Scoring needs the base margin alone."""
-    labels = _named(shard, "label", config.label if labelled else ())
-    weights = _named(shard, "weight", [config.weight] if labelled and config.weight else [])
-    margins = _named(shard, "base_margin", config.base_margin)
-    special = [*_named(shard, "id", [config.id]), *labels, *weights, *margins]
+def select(
+    shards: Sequence[Shard], known: Sequence[Feature], training: bool, labelled: bool, withheld: Sequence[str]
+) -> list[ColumnRequest]:
+    """The label party's own columns, and then the features. Scoring reads the `known` features alone."""
+    first, config = shards[0], shards[0].config
+
+    def spelt(names: Sequence[str], shard: Shard = first) -> set[str]:
+        return {shard.names[index] for name in names for index in shard.positions(name)}
+
+    def named(setting: str, names: Sequence[str | None]) -> list[str]:
+        """The file's own spelling of the columns that a setting names."""
+        return [first.names[first.position(name, f"which `{setting}` names")] for name in names if name]
+
+    def request(name: str, role: Role, purpose: str, trained: Feature | None = None) -> ColumnRequest:
+        positions = [shard.position(name, purpose) for shard in shards]
+        own = first.names[positions[0]]
+        words = [word for key, words in config.missing_in.items() if own in spelt([key]) for word in words]
+        words += [*config.missing, *(trained.notation.missing if trained else ())]
+        categorical = own in categories or (False if role in (Role.WEIGHT, Role.MARGIN) else None)
+        if trained:
+            categorical = trained.categories is not None
+        missing = tuple(dict.fromkeys(normalise(word).lower() for word in words))
+        return ColumnRequest(trained.name if trained else own, role, positions, categorical, missing, trained)
+
+    categories, barred = spelt(config.categories), spelt(withheld)
+    for name in spelt(config.include if training else [one.name for one in known]) & barred:
+        raise DataError(
+            "a label among the features",
+            f"{shown(name)} is the label of a data set of this party, so it is no feature. Train without it.",
+        )
+    own = {
+        Role.LABEL: named("label", config.label) if labelled else [],
+        Role.WEIGHT: named("weight", [config.weight]) if labelled else [],
+        Role.MARGIN: named("base_margin", config.base_margin),
+    }
+    special = [*named("id", [config.id]), *(name for names in own.values() for name in names)]
     if len(set(special)) < len(special):
-        raise DataError(_INVALID, "`id`, `label`, `weight` and `base_margin` must name different columns.")
-    classes = {shard.names[index] for name in config.categories for index in shard.positions(name)}
-    return [
-        *(Request(name, Role.LABEL, "the label", name in classes or None) for name in labels),
-        *(Request(name, Role.WEIGHT, "the weight", False) for name in weights),
-        *(Request(name, Role.MARGIN, "the base margin", False) for name in margins),
-    ]
+        raise DataError(INVALID, "`id`, `label`, `weight` and `base_margin` must name different columns.")
+    for name in categories & {*own[Role.WEIGHT], *own[Role.MARGIN]}:
+        raise DataError(INVALID, f"{shown(name)} must hold numbers. Remove it from `categories`.")
+    own[Role.HOLDOUT] = named("holdout_by", [config.holdout_by]) if training else []
+    requests = [request(name, role, f"the {role.value}") for role, names in own.items() for name in names]
+    if not training:
+        return requests + [request(one.name, Role.FEATURE, _NEEDED, one) for one in known]
 
-
-def extra_requests(shard: Shard, names: Sequence[str]) -> list[Request]:
-    purpose = "which the job needs"
-    return [Request(shard.names[shard.position(name, purpose)], Role.EXTRA, purpose) for name in names]
-
-
-def withheld_names(shard: Shard, withheld: Sequence[str], asked: Sequence[str]) -> set[str]:
-    barred = {shard.names[index] for name in withheld for index in shard.positions(name)}
-    for name in asked:
-        if any(shard.names[index] in barred for index in shard.positions(name)):
-            raise DataError(
-                "a label among the features",
-                f"{shown(name)} is the label of a data set of this party, so it cannot be a feature. "
-                "Train without it.",
-            )
-    return barred
-
-
-def feature_requests(shards: Sequence[Shard], config: DatasetConfig, taken: Collection[str]) -> list[Request]:
-    """The columns to train on, in the order of the first file."""
-    first = shards[0]
-
-    def unwanted(shard: Shard) -> set[str]:
-        names = (config.id, *config.exclude)
-        return {"", *taken, *(shard.names[index] for name in names for index in shard.positions(name))}
+    def wanted(shard: Shard) -> list[str]:
+        unwanted = spelt([config.id, *config.exclude, *withheld, *(one.name for one in requests)], shard)
+        return [name for name in shard.names if name and name not in unwanted]
 
     def purpose(shard: Shard) -> str:
         return f"which {shard.file.path} has (list it in `exclude` to do without it)"
 
     # A misspelt exclusion would train on the very column that the owner wants to keep out.
-    _named(
-        first, "exclude", [name for name in config.exclude if not any(one.positions(name) for one in shards)]
-    )
-    if not config.include:
-        for shard in shards[1:]:
-            for name in sorted(set(shard.names) - unwanted(shard)):
-                first.position(name, purpose(shard))
-    categories = set(_named(first, "categories", config.categories))
-    chosen = set(_named(first, "include", config.include) or first.names) - unwanted(first)
+    named("exclude", [name for name in config.exclude if not any(one.positions(name) for one in shards)])
+    named("categories", config.categories)
+    named("missing_in", list(config.missing_in))
+    for shard in () if config.include else shards[1:]:
+        for name in wanted(shard):
+            first.position(name, purpose(shard))
+    included = set(named("include", config.include) or first.names)
+    chosen = [name for name in wanted(first) if name in included]
 
     def by_column(setting: str, given: dict[str, T]) -> dict[str, T]:
-        names = _named(first, setting, list(given))
-        if unused := sorted(set(names) - chosen):
-            raise DataError(
-                _INVALID, f"`{setting}` names {shown(unused[0])}, which is not trained on. Remove it."
-            )
-        return dict(zip(names, given.values(), strict=True))
+        names = named(setting, list(given))
+        for name in sorted(set(names) - set(chosen)):
+            raise DataError(INVALID, f"`{setting}` names {shown(name)}, which is not trained on. Remove it.")
+        return dict(zip(names, given.values(), strict=False))
 
     directions = by_column("monotone_constraints", config.monotone_constraints)
     groups = by_column("interaction_constraints", config.interaction_constraints)
-    return [
-        Request(
-            name,
-            Role.FEATURE,
-            purpose(first),
-            categorical=name in categories or None,
-            monotone=directions.get(name, 0),
-            groups=groups.get(name, ()),
+    if any(number >= MAX_GROUPS for numbers in groups.values() for number in numbers):
+        raise DataError(
+            INVALID, f"Number the groups of `interaction_constraints` from 0 to {MAX_GROUPS - 1}."
         )
-        for name in first.names
-        if name in chosen
-    ]
-
-
-def scoring_requests(features: Sequence["Feature"]) -> list[Request]:
-    known = [None if one.categories is None else one.categories + one.rare for one in features]
-    return [
-        Request(
-            one.name,
-            Role.FEATURE,
-            "which the model uses",
-            categories is not None,
-            categories,
-            had_comma=one.notation == "decimal comma",
-        )
-        for one, categories in zip(features, known, strict=True)
-    ]
-
-
-def _named(shard: Shard, setting: str, names: Sequence[str]) -> list[str]:
-    """The file's own spelling of the columns that a setting names."""
-    return [shard.names[shard.position(name, f"which `{setting}` names")] for name in names]
+    earlier = {name: one for one in known if one.notation.kind != "empty" for name in spelt([one.name])}
+    for name in chosen:
+        feature = request(name, Role.FEATURE, purpose(first), earlier.get(name))
+        requests.append(replace(feature, monotone=directions.get(name, 0), groups=groups.get(name, ())))
+    return requests

@@ -15,13 +15,16 @@ from veilboost.boosting.labels import UNUSABLE_MARGINS, make_targets
 from veilboost.boosting.params import Params
 from veilboost.mpc.stopping import check_stop
 from veilboost.party.tables.config import DatasetConfig
-from veilboost.party.tables.tags import TaggedIds, digest_ids, normalise
+from veilboost.party.tables.files import Version
+from veilboost.party.tables.ids import canonical, trim
+from veilboost.party.tables.tags import TaggedIds, digest_ids
 from veilboost.services.tags import Tags, positions, sort_order
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     config: DatasetConfig
+    version: Version
     id_name: str
     ids: NDArray[Any]
     digests: Tags
@@ -34,16 +37,20 @@ class Table:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def is_current(self) -> bool:
+        return not self.version.is_superseded(self.config)
+
     def tagged(self, key: bytes) -> TaggedIds:
         return TaggedIds(key, self.digests)
 
     def take(self, rows: NDArray[np.integer]) -> list[Column]:
+        """Row -1 stands for somebody who is not in the table, and whose values are all missing."""
         return [column.take(rows) for column in self.columns]
 
     def find(self, ids: Iterable[str]) -> NDArray[np.intp]:
         """The row of each ID, or -1. An ID costs O(log rows)."""
         order, digests = self._index
-        found = positions(digest_ids(map(normalise, ids)), digests)
+        found = positions(digest_ids(canonical(trim(text)) for text in ids), digests)
         return np.where(found < 0, -1, order[found])
 
     def repeated(self) -> NDArray[np.intp]:
@@ -85,7 +92,7 @@ class Table:
         return np.array([column.values[rows] for column in self.margins], np.float64)
 
     def fingerprint(self) -> str:
-        """Changes with anything that training reads, but not with the order of rows. Keep it private."""
+        """Changes with anything that a job reads, but not with the order of rows. Keep it private."""
         order, digests = self._index
         state = sha256(digests.tobytes())
         state.update(repr((self.config.positive, self.config.scale_pos_weight)).encode())

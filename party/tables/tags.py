@@ -13,16 +13,13 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from veilboost.mpc.stopping import check_stop
-from veilboost.party.tables.text import normalise
 from veilboost.services.tags import TAG, TAG_BYTES, Tags, positions, sort_order
-
-__all__ = ["KEY_BYTES", "TaggedIds", "digest_ids", "normalise"]
 
 KEY_BYTES = 32
 
 
 def digest_ids(ids: Iterable[str]) -> Tags:
-    """The digests of normalised IDs. Anyone can test a guess against one, so they never leave the party."""
+    """The digests of canonical IDs. Anyone can test a guess against one, so they never leave the party."""
     empty = blake2s(digest_size=TAG_BYTES)
     digests = bytearray()
     remaining = iter(ids)

@@ -1,7 +1,14 @@
 import pytest
 
 from veilboost.boosting.errors import DataError
-from veilboost.party.tables import DatasetConfig, read_table
+from veilboost.party.tables import DatasetConfig, files, read_table
+
+
+@pytest.fixture(autouse=True)
+def settled(monkeypatch):
+    """These tests' files are whole as soon as they are written."""
+    monkeypatch.setattr(files, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(files, "CUT_QUIET_SECONDS", 0)
 
 
 @pytest.fixture

@@ -2,6 +2,13 @@ import math
 
 import duckdb
 
+from veilboost.boosting.binning import bin_columns
+from veilboost.boosting.params import Params
+
+
+def features_of(table):
+    return bin_columns(table.columns, Params()).features
+
 
 def cells(column):
     """A column as plain values, with None for missing."""
@@ -23,5 +30,6 @@ def one_column(values, delimiter=","):
 
 def write_parquet(path, query):
     path.parent.mkdir(parents=True, exist_ok=True)
-    duckdb.connect().sql(query).write_parquet(str(path))
+    with duckdb.connect() as database:
+        database.sql(query).write_parquet(str(path))
     return path

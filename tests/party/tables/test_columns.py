@@ -3,19 +3,11 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from tests.party.tables.support import cells, one_column
-from veilboost.boosting.binning import bin_columns
-from veilboost.boosting.errors import DataError
-from veilboost.boosting.features import Feature, feature_values
-from veilboost.boosting.params import Params
+from tests.party.tables.support import cells, features_of, one_column
 
 
 def serial(*moment):
     return float(np.float32((datetime(*moment) - datetime(1899, 12, 30)).total_seconds() / 86400))
-
-
-def trained(categories=None):
-    return [Feature("x", categories)]
 
 
 @pytest.mark.parametrize("word", ["", " ", "NA", "NaN", "null", "?", " ? ", "N/A", "#N/A", "\\N", "None"])
@@ -24,7 +16,7 @@ def test_words_for_missing_in_a_number_column(read, word):
 
 
 @pytest.mark.parametrize("rows_before", [2, 3000])
-@pytest.mark.parametrize("word", ["oops", "12 kg", "#DIV/0!", "inf", "1e39", "2020_01", "1,5", "(4)"])
+@pytest.mark.parametrize("word", ["oops", "12 kg", "#DIV/0!", "inf", "1e39", "2020_01", "1,5", "12,-"])
 def test_a_stray_cell_is_named_with_its_column_and_line(refusal, word, rows_before):
     content = "Title\n\n" + one_column(["1.5"] * rows_before + [word, "2.5"]).replace("\nr1,", "\n\n,\nr1,")
     message = refusal(content)
@@ -41,9 +33,82 @@ def test_a_number_that_stands_for_missing(read):
     assert cells(read(one_column(["-999", "-999.0", "5"]), missing=-999).columns[0]) == [None, None, 5]
 
 
-@pytest.mark.parametrize("values", [["$5.00", "$1,200.00"], ["5%", "12.5 %"], ["1/2/24", "3/4/24"]])
-def test_dressed_up_numbers_do_not_become_categories(refusal, values):
-    assert "line 2" in refusal(one_column(values))
+AMOUNTS = [1000.5 + 77.25 * step for step in range(20)]
+MONTHS = [datetime(1990 + step, 1 + step % 12, 1) for step in range(24)]
+
+
+@pytest.mark.parametrize(
+    "form",
+    "{:.2f}%;{} %;${:,};R$ {};\uffe5{:,};{}元;{} EUR;THB {};Rs.{};{} kg;{}m²;{} km/h".split(";"),  # noqa: SIM905
+)
+def test_numbers_with_one_unit_are_numbers(read, form):
+    assert cells(read(one_column([*map(form.format, AMOUNTS), "0", "NA"])).columns[0]) == [*AMOUNTS, 0, None]
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (["($1,200.50)", "-$3", "$-4", "5-", "$6", "7"], [-1200.5, -3, -4, -5, 6, 7]),
+        (["1.234,50 €", "\u20133 €"], [1234.5, -3]),
+        (["١٢٣\u066b\u0665", "\uff14\uff12"], [123.5, 42]),
+        (["3 days 06:00:00", "-2 days +12:00:00", "1 day, 0:00:00"], [3.25, -1.5, 1]),
+    ],
+)
+def test_signs_scripts_and_durations(read, values, expected):
+    assert cells(read(one_column(values)).columns[0]) == expected
+
+
+@pytest.mark.parametrize(("usual", "odd"), [("{} kg", "500 g"), ("${}", "€5"), ("{}%", "0.5"), ("{}", "5%")])
+def test_two_units_in_a_column_are_refused(refusal, usual, odd):
+    assert f"{odd!r} in line 22" in refusal(one_column([*map(usual.format, AMOUNTS), odd]))
+
+
+@pytest.mark.parametrize(
+    "form", ["%b-%Y", "%Y-%m", "%m/%Y", "%B %Y", "%Y年%m月%d日", "%Y년 %m월", "%a, %d %b %Y"]
+)
+def test_months_are_dates(read, form):
+    expected = [serial(month.year, month.month, 1) for month in MONTHS]
+    assert cells(read(one_column([month.strftime(form) for month in MONTHS])).columns[0]) == expected
+
+
+def test_quarters_and_weeks_are_dates(read):
+    expected = [serial(2024, 4, 1), serial(2024, 7, 1), serial(2024, 1, 29)]
+    assert cells(read(one_column(["2024Q2", "Q3 2024", "2024-W05"])).columns[0]) == expected
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [*AMOUNTS, *["-"] * 80],
+        [*AMOUNTS, *["(null)"] * 80],
+        [*MONTHS, *["never"] * 80],
+        [f"{'абвгдежзиклм'[month.month - 1] * 3} {month.year}" for month in MONTHS],
+        ["1/2/24", "3/4/24"],
+        ["Dec-85", "Jan-01"],
+    ],
+)
+def test_numbers_and_dates_that_cannot_be_read_do_not_become_categories(read, refusal, values):
+    assert "Column 'x'" in refusal(one_column(values))
+    assert read(one_column(values), categories="x").columns[0].categories
+
+
+@pytest.mark.parametrize(
+    "form", ["Zone {}", "T{}", "E{}.9", "{0}-{0}", "10.0.0.{}", "{0} Street {0}", "A-{}"]
+)
+def test_names_with_numbers_in_them_are_categories(read, form):
+    assert len(read(one_column([form.format(number) for number in range(40)])).columns[0].categories) == 40
+
+
+def test_two_digit_years_wait_for_their_century(read, refusal):
+    births = one_column(["04JUL62", "29FEB00", "01JAN85"])
+    assert "`century_start`" in refusal(births, date_format="%d%b%y")
+    table = read(births, date_format="%d%b%y", century_start=1930)
+    assert cells(table.columns[0]) == [serial(1962, 7, 4), serial(2000, 2, 29), serial(1985, 1, 1)]
+    assert cells(read(one_column(["04JUL62"]), features=features_of(table)).columns[0]) == [
+        serial(1962, 7, 4)
+    ]
+    assert cells(read(one_column(["04JUL12"]), date_format="%d%b%y").columns[0]) == [serial(2012, 7, 4)]
+    assert "line 2" in refusal(one_column(["01/02/24"]), date_format="%d/%m/%Y")
 
 
 @pytest.mark.parametrize(
@@ -128,33 +193,3 @@ def test_categories(read, values, expected):
 def test_codes_declared_as_categories(read):
     table = read(one_column(["1", "1.0", "01", "NA"]), categories="X")
     assert cells(table.columns[0]) == ["1", "1", "01", None]
-
-
-def test_scoring_keeps_the_kind_of_training(read, refusal):
-    assert cells(read(one_column(["7", "NA"]), features=trained(("7", "NA", "a"))).columns[0]) == ["7", "NA"]
-    assert cells(read(one_column(["NA"]), features=trained(("1", "2"))).columns[0]) == [None]
-    assert cells(read(one_column(["YES"]), features=trained(("No", "Yes"))).columns[0]) == ["Yes"]
-    assert read(one_column([""]), features=trained(("a",))).columns[0].categories == ()
-    assert cells(read(one_column(["2024-01-31"]), features=trained()).columns[0]) == [serial(2024, 1, 31)]
-    assert "held numbers in training" in refusal(one_column(["word"]), features=trained())
-
-
-def features_of(table):
-    return bin_columns(table.columns, Params()).features
-
-
-@pytest.mark.parametrize("delimiter", ["\t", ","])
-def test_a_batch_that_hides_its_decimal_mark_is_not_guessed_against_training(read, refusal, delimiter):
-    features = features_of(read("id\tx\n1\t1.234.567\n2\t12.500\n"))
-    batch = f"id{delimiter}x\n1{delimiter}12.500\n"
-    assert "`decimal`" in refusal(batch, features=features)
-    assert cells(read(batch, features=features, decimal=",").columns[0]) == [12500]
-    assert cells(read(batch.replace("12.500", "12.5"), features=features).columns[0]) == [12.5]
-
-
-@pytest.mark.parametrize(("training", "scoring"), [("20240131", "2024-01-31"), ("2024-01-31", "20240131")])
-def test_dates_and_numbers_cannot_stand_in_for_each_other(read, training, scoring):
-    features = features_of(read(one_column([training])))
-    feature_values(features, read(one_column([training]), features=features).columns, 1)
-    with pytest.raises(DataError, match="changed its type"):
-        feature_values(features, read(one_column([scoring]), features=features).columns, 1)

@@ -1,17 +1,20 @@
 import gzip
 
+import duckdb
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
 from tests.party.tables.support import cells, contents, write_parquet
 from veilboost.boosting.errors import DataError
 from veilboost.boosting.features import Feature
 from veilboost.boosting.params import Params
+from veilboost.cli.check import commands
 from veilboost.party.tables import DatasetConfig, read_table
 from veilboost.party.tables.check import check_dataset
-from veilboost.party.tables.files import column_names, stamp
+from veilboost.party.tables.reader import column_names
 
 WIDE = "id,a,b,c,w,y\n1,1,2,3,0.5,no\n2,4,5,6,2,yes\n"
 
@@ -122,7 +125,7 @@ def test_labels_and_extra_columns_on_request(read):
     content = "id,a,seen,y\n1,5,2024-01-31 00:00:01,no\n"
     table = read(content, label="y")
     config = table.config
-    held_back = read_table(config, extra=["SEEN"])
+    held_back = read(content, label="y", holdout_by="SEEN")
     assert [column.name for column in held_back.columns] == ["a"]
     assert cells(held_back.extras[0]) == [pytest.approx(45322 + 1 / 86400, abs=1e-9)]
     assert cells(read_table(config, [], labelled=True).labels[0]) == ["no"]
@@ -151,8 +154,8 @@ def test_constraints_ride_on_their_columns_and_count_in_the_fingerprint(read, re
 
 
 def test_ids_are_trimmed_and_normalised_text(read):
-    table = read("\ufeffid,x\n e\u0301 ,1\n007,2\n7,3\nNA,4\n")
-    assert table.ids.tolist() == ["é", "007", "7", "NA"]
+    table = read("\ufeffid,x\n e\u0301 ,1\n007,2\n7,3\nN1,4\n")
+    assert table.ids.tolist() == ["é", "007", "7", "N1"]
     assert table.find(["7", "e\u0301\u00a0", "07", "\ud800"]).tolist() == [2, 0, -1, -1]
 
 
@@ -200,13 +203,13 @@ def test_the_fingerprint_follows_the_data_and_not_its_order(read):
         assert read(f"id,x,y\n{changed}\n", label="y").fingerprint() != before
 
 
-def test_the_stamp_changes_with_the_files(tmp_path):
+def test_a_table_knows_when_its_files_have_changed(tmp_path):
     (tmp_path / "a.csv").write_text(WIDE)
     config = DatasetConfig(path=tmp_path)
-    before = stamp(config)
-    assert stamp(config) == before and column_names(config) == ["id", *"abcwy"]
+    table = read_table(config)
+    assert table.is_current() and column_names(config) == ["id", *"abcwy"]
     (tmp_path / "b.csv").write_text(WIDE)
-    assert stamp(config) != before
+    assert not table.is_current()
 
 
 def test_check_describes_every_column_and_every_problem(tmp_path):
@@ -260,3 +263,62 @@ def test_a_withheld_column_is_never_a_feature(read):
     for asking, features in [(config.model_copy(update={"include": ("b",)}), None), (config, [Feature("b")])]:
         with pytest.raises(DataError, match="a label among the features"):
             read_table(asking, features, withheld=["B"])
+
+
+@pytest.mark.parametrize("as_parquet", [False, True])
+def test_settings_take_effect_in_every_format(tmp_path, as_parquet):
+    query = """FROM (VALUES (1, -999.9::FLOAT, TIMESTAMP '9999-12-31 23:59:59', -9, -9, 20240131,
+        99999999::FLOAT), (2, 0.5, TIMESTAMP '2024-01-31', 5, 5, 20240201, 1))
+        t(id, ratio, closed, months, balance, day, code)"""
+    path = tmp_path / "table"
+    duckdb.connect().execute(
+        f"COPY ({query}) TO ? (FORMAT {'parquet' if as_parquet else 'csv'})", [str(path)]
+    )
+    missing = [-999.9, "9999-12-31", 99999999 if as_parquet else 1e8]
+    config = DatasetConfig(path=path, missing=missing, missing_in={"MONTHS": -9}, date_format="%Y%m%d")
+    expected = [[None, 0.5], [None, 45322], [None, 5], [-9, 5], [45322, 45323], [None, 1]]
+    assert [cells(column) for column in read_table(config).columns] == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"holdout_by": "aa"}, "which `holdout_by` names"),
+        ({"holdout_by": "town"}, "has no order"),
+        ({"holdout_by": "gap"}, "missing in line 3"),
+        ({"monotone_constraints": {"town": 1}}, "no order to keep"),
+        ({"interaction_constraints": {"a": 64}}, "0 to 63"),
+        ({"missing_in": {"aa": 1}}, "which `missing_in` names"),
+        ({"weight": "a", "categories": "a"}, "must hold numbers"),
+    ],
+)
+def test_check_refuses_the_settings_that_a_job_does(refusal, tmp_path, settings, cause):
+    message = refusal("id,a,town,gap\n1,1,Bern,1\n2,2,Genf,\n", **settings)
+    assert cause in message
+    assert check_dataset(DatasetConfig(path=tmp_path / "data.csv", **settings)).problems == [message]
+
+
+def test_the_fingerprint_is_the_one_in_checkpoints_of_format_1(read):
+    content = "id,a,day,town,flag,w,m,t,y\n1,1.5,31/01/2024,Bern,true,1,0.1,5,no\n"
+    content += "b,,01/02/2024 06:30,,false,2,0,6,yes\n"
+    chosen = {"label": "y", "weight": "w", "base_margin": "m", "monotone_constraints": {"a": 1}}
+    assert (
+        read(content, holdout_by="t", **chosen).fingerprint()
+        == "05d3e384487c3bf102e649154952334d52ea84eaa18537d4514886793a9590b5"
+    )
+    for old, new in [("true,1", "true,3"), (",0.1,", ",0.2,"), (",5,", ",7,")]:
+        assert (
+            read(content.replace(old, new), holdout_by="t", **chosen).fingerprint()
+            != read(content, holdout_by="t", **chosen).fingerprint()
+        )
+
+
+def test_somebody_who_is_not_in_the_table_has_missing_values(read):
+    (column,) = read("id,x\na,1\nb,2\n").take(np.array([1, -1]))
+    assert cells(column) == [2, None] and column.values.dtype == np.float32
+
+
+def test_the_command_checks_a_hold_out_column(tmp_path):
+    (tmp_path / "t.csv").write_text("id,town\n1,Bern\n")
+    result = CliRunner().invoke(commands, [str(tmp_path / "t.csv"), "--holdout-by", "town", "--json"])
+    assert result.exit_code == 1 and "has no order" in result.output

@@ -1,0 +1,107 @@
+"""What makes a table unusable although its cells can be read."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilboost.boosting.data import Column
+from veilboost.boosting.errors import DataError
+from veilboost.boosting.labels import UNUSABLE_MARGINS, UNUSABLE_WEIGHTS
+from veilboost.party.tables.cells import Cells
+from veilboost.party.tables.ids import is_rounded
+from veilboost.party.tables.selection import INVALID, Role
+from veilboost.party.tables.shards import MALFORMED
+from veilboost.party.tables.table import Table
+from veilboost.party.tables.text import MISSING_WORDS, name_positions, shown
+
+UNUSABLE_HOLDOUT = "an unusable hold-out"
+
+_TOTALS = ("total", "totals", "grand total", "sum")
+_WORDS = "|".join(map(re.escape, (*MISSING_WORDS, "undefined", "unknown", "missing", "blank")))
+_MARKER = re.compile(rf"[\W_]*|[(\[<]?({_WORDS})[)\]>]?|#[a-z/0]+[!?]", re.IGNORECASE)
+_SPREADSHEET_DIGITS = 15
+
+
+def check_column(column: Column, role: Role, cells: Cells) -> None:
+    name, text = shown(column.name), column.categories is not None
+
+    def refuse(wrong: NDArray[np.bool_], kind: str, fault: str, remedy: str) -> None:
+        if wrong.any():
+            where = cells.first_of(np.flatnonzero(wrong))
+            raise DataError(kind, f"The {role.value} {name} is {fault} in {where}. {remedy}.")
+
+    if role is Role.LABEL:
+        remedy = "Fill it in, or leave such rows out of the training data"
+        remedy += ". If a word such as NA or None is a class, list the column in `categories`" * text
+        refuse(np.isnan(column.values), "a missing label", "missing", remedy)
+    elif role is Role.MARGIN:
+        refuse(np.isnan(column.values), UNUSABLE_MARGINS, "missing", "Give each row one")
+    elif role is Role.WEIGHT:
+        refuse(~(column.values >= 0), UNUSABLE_WEIGHTS, "missing or negative", "Give each row 0 or more")
+    elif role is Role.HOLDOUT:
+        if column.categories not in (None, ("false", "true")):
+            problem = "holds text, which has no order. Name dates, numbers, or a flag that is 1 or true"
+            raise DataError(UNUSABLE_HOLDOUT, f"The `holdout_by` column {name} {problem}.")
+        refuse(np.isnan(column.values), UNUSABLE_HOLDOUT, "missing", "Fill it in, or name another column")
+    elif column.monotone and text:
+        problem = "holds categories, which have no order to keep. Remove it from `monotone_constraints`"
+        raise DataError(INVALID, f"Column {name} {problem}.")
+
+
+def id_problems(table: Table, cells: Cells) -> Iterator[DataError]:
+    ids, as_written = table.ids, any(name_positions(one, [table.id_name]) for one in table.config.categories)
+    faults = [fault for fault in _id_faults(table, as_written) if fault[1]]
+    for kind, rows, cause in faults:
+        what = shown(ids[rows[0]]) if ids[rows[0]] else "blank"
+        cause += ". If it is a real ID, list its column in `categories`" * (what != "blank")
+        yield DataError(kind, f"The ID {shown(table.id_name)} is {what} in {cells.first_of(rows)}. {cause}.")
+    if not faults and len(repeated := table.repeated()):
+        rows = np.flatnonzero(table.digests == table.digests[repeated[0]]).tolist()
+        more = f" and {len(rows) - 5:,} more rows" if len(rows) > 5 else ""
+        others = f" In all, {len(repeated):,} IDs are repeated." if len(repeated) > 1 else ""
+        yield DataError(
+            "repeated IDs",
+            f"The ID {shown(ids[rows[0]])} stands in {', '.join(cells.places(rows[:5]))}{more}.{others} "
+            "Keep one row for each ID, or name another column in the `id` setting.",
+        )
+    for last in np.unique(np.cumsum(cells.counts)) - 1:
+        if last >= 0 and ids[last].lower().rstrip(":") in _TOTALS:
+            yield DataError(MALFORMED, f"A row of totals stands in {cells.first_of([last])}. Remove it.")
+
+
+def _id_faults(table: Table, as_written: bool) -> Iterator[tuple[str, list[int], str]]:
+    """Each kind of fault, the rows that have it, and its cause and remedy."""
+    config, ids = table.config, table.ids
+    blank = "A blank or a marker for missing is no ID. Fill it in, or remove such rows"
+    if as_written:
+        yield "a missing ID", np.flatnonzero(ids == "").tolist(), blank
+        return
+    # NumPy overlooks a NUL at the very end, hence the added digit.
+    rows = np.flatnonzero(
+        (ids == "") | ~np.strings.isalnum(np.strings.add(ids, "0")) | np.strings.isalpha(ids)
+    )
+    odd = list(zip(rows.tolist(), ids[rows].tolist(), strict=True))
+    # A value such as 0 or 999 may mean missing in the other columns, and still be somebody's number.
+    own = [
+        word
+        for name, words in config.missing_in.items()
+        if name_positions(name, [table.id_name])
+        for word in words
+    ]
+    marked = set(table.find([*own, *(word for word in config.missing if not word.isdigit())]).tolist()) - {-1}
+    yield "a missing ID", sorted(marked | {row for row, text in odd if _MARKER.fullmatch(text)}), blank
+    yield "damaged IDs", [row for row, text in odd if "\x00" in text], "Export it without its NUL character"
+
+    spare = np.strings.str_len(ids) - _SPREADSHEET_DIGITS
+    long = np.flatnonzero((spare > 0) & np.strings.isdigit(ids))
+    zeroed = long[np.strings.str_len(np.strings.rstrip(ids[long], "0")) <= _SPREADSHEET_DIGITS]
+    # By chance a tenth of 16-digit IDs end in 0. A third of many do not.
+    damaged = zeroed.tolist() if 3 * len(zeroed) >= len(long) and spare[zeroed].sum() >= 24 else []
+    cause = "A spreadsheet or a float has rounded its last digits. Export the IDs again, as text"
+    yield (
+        "IDs that a spreadsheet has rounded",
+        damaged or [row for row, text in odd if is_rounded(text)],
+        cause,
+    )

@@ -1,0 +1,150 @@
+"""From a data set's files to a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from veilboost.boosting.data import Column
+from veilboost.boosting.errors import DataError
+from veilboost.boosting.features import Feature
+from veilboost.boosting.plans import MAX_ROWS
+from veilboost.party.tables.cells import TOO_LARGE, Cells, connect
+from veilboost.party.tables.config import DatasetConfig
+from veilboost.party.tables.delimited import TextShard, find_layout
+from veilboost.party.tables.files import Version, find_files, read_settled, refuse_table_formats
+from veilboost.party.tables.ids import canonical, trim
+from veilboost.party.tables.numeric import finish, quick
+from veilboost.party.tables.parquet import ParquetShard
+from veilboost.party.tables.problems import check_column, id_problems
+from veilboost.party.tables.selection import ColumnRequest, Role, select
+from veilboost.party.tables.shards import MALFORMED, Scan, Shard, trimmed
+from veilboost.party.tables.table import Table
+from veilboost.party.tables.tags import digest_ids
+from veilboost.party.tables.text_column import TextColumn
+
+# What reading takes at its peak, for each row and for each cell.
+_ROW_BYTES, _CELL_BYTES = 180, 8
+
+
+@dataclass
+class Inspection:
+    """As much of a data set as could be read, and all that is wrong with it."""
+
+    table: Table
+    names: list[str]
+    columns: dict[ColumnRequest, Column | None]
+    problems: list[DataError]
+
+
+def read_table(
+    config: DatasetConfig,
+    features: Sequence[Feature] | None = None,
+    *,
+    labelled: bool = False,
+    earlier: Sequence[Feature] = (),
+    extra: Sequence[str] = (),
+    withheld: Sequence[str] = (),
+    max_bytes: float | None = None,
+) -> Table:
+    """Read a data set for training or, given a model's features, for scoring. Raises DataError.
+
+    Scoring reads those columns alone, each as training did, and the label and weight only if `labelled`.
+    Training that goes on from a model reads its `earlier` features so too. A `withheld` column is no feature.
+    """
+    found = inspect(config, features or earlier, features is None, labelled, withheld, max_bytes)
+    if found.problems:
+        raise found.problems[0]
+    return found.table
+
+
+def inspect(
+    config: DatasetConfig,
+    known: Sequence[Feature],
+    training: bool,
+    labelled: bool,
+    withheld: Sequence[str],
+    max_bytes: float | None,
+) -> Inspection:
+    """Raises DataError only for what stops the reading, and collects the problems with single columns."""
+
+    def read(version: Version) -> Inspection:
+        refuse_table_formats(version.files, config)
+        with connect(config, max_bytes) as database:
+            shards = _open(Scan(database, config, {one.name: one.notation for one in known}), version)
+            requests = select(shards, known, training, labelled or training, withheld)
+            _check_size(shards, len(requests), max_bytes)
+            cells = Cells(shards)
+            key, columns, problems = _load(cells, requests)
+            ids = list(map(trim, cells.fetch(key)))
+        by_role = {
+            role: [one for request, one in columns.items() if one and request.role is role] for role in Role
+        }
+        features, labels, weights, margins, extras = by_role.values()
+        name, weight = shards[0].names[shards[0].key], weights[0] if weights else None
+        texts, digests = np.array(ids, "T"), digest_ids(map(canonical, ids))
+        del ids
+        table = Table(config, version, name, texts, digests, features, labels, weight, margins, extras)
+        return Inspection(table, shards[0].names, columns, [*id_problems(table, cells), *problems])
+
+    return read_settled(config, read)
+
+
+def column_names(config: DatasetConfig) -> list[str]:
+    """The names in the header of the first file."""
+    with connect(config) as database:
+        return list(filter(None, _open(Scan(database, config, {}), find_files(config))[0].names))
+
+
+def _open(scan: Scan, version: Version) -> list[Shard]:
+    shards: list[Shard] = []
+    for file in version.files:
+        if file.is_parquet:
+            shards.append(ParquetShard(scan, file))
+        elif layout := find_layout(file, scan.config):
+            shards.append(TextShard(scan, file, layout))
+        elif file.path in scan.config.path or (not shards and file is version.files[-1]):
+            raise DataError(MALFORMED, f"{file.path} is empty. Export it again.")
+    return shards
+
+
+def _check_size(shards: Sequence[Shard], columns: int, max_bytes: float | None) -> None:
+    most, rows = min(MAX_ROWS, int((max_bytes or 2**62) / (_ROW_BYTES + _CELL_BYTES * columns))), 0
+    for shard in shards:
+        if (rows := rows + shard.count(most - rows)) > MAX_ROWS:
+            raise DataError("too many rows", f"A data set may have {MAX_ROWS:,} rows. Export fewer.")
+        if rows > most:
+            raise DataError(
+                TOO_LARGE,
+                f"{most:,} rows of these {columns:,} columns fit in memory, and the data set has more. "
+                "Raise `max_memory_gib`, or name fewer rows or columns.",
+            )
+
+
+def _load(
+    cells: Cells, requests: Sequence[ColumnRequest]
+) -> tuple[str, dict[ColumnRequest, Column | None], list[DataError]]:
+    """Plain numbers are converted as the files stream by. If a late cell is none, they are read again."""
+    shards = cells.shards
+
+    def as_text(request: ColumnRequest) -> tuple[str, list[str]]:
+        return "VARCHAR", [trimmed(one.text(at)) for one, at in zip(shards, request.positions, strict=True)]
+
+    ids = "VARCHAR", [f"coalesce({shard.text(shard.key, is_id=True)}, '')" for shard in shards]
+    plain = {request: found for request in requests if (found := quick(request, shards))}
+    key, *loaded = cells.load([ids, *(plain[one][:2] if one in plain else as_text(one) for one in requests)])
+    if not sum(cells.counts):
+        raise DataError("no rows", f"{shards[0].file.path} has a header but no rows. Export it again.")
+    stored, problems = dict(zip(requests, loaded, strict=True)), []
+    columns: dict[ColumnRequest, Column | None] = dict.fromkeys(requests)
+    for request, (_, _, notation) in plain.items():
+        columns[request] = finish(request, cells.fetch(stored[request]), notation, shards)
+    if again := [request for request in plain if columns[request] is None]:
+        stored.update(zip(again, cells.load(list(map(as_text, again))), strict=True))
+    for request in requests:
+        try:
+            columns[request] = column = columns[request] or TextColumn(request, cells, stored[request]).read()
+            check_column(column, request.role, cells)
+        except DataError as problem:
+            problems.append(problem)
+    return key, columns, problems
