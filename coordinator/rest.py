@@ -2,25 +2,20 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from importlib.metadata import version
 from itertools import chain
 from typing import Annotated
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, FastAPI, Query, Request, Security
+from fastapi import APIRouter, FastAPI, Query
 from fastapi.concurrency import run_in_threadpool
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import Response, StreamingResponse
-from fastapi.security import HTTPBearer
-from starlette.exceptions import HTTPException
+from fastapi.responses import StreamingResponse
 
-from veilboost.coordinator.gate import Gate, error_response
 from veilboost.coordinator.lookups import MAX_WAITING, MAX_WARM
 from veilboost.coordinator.service import Coordinator
-from veilboost.coordinator.tokens import Tokens
 from veilboost.coordinator.web import pages
 from veilboost.services import api
-from veilboost.services.errors import ServiceError, explain
+from veilboost.services.gate import api_router, gated_app
+from veilboost.services.tokens import Tokens
 
 Wait = Annotated[bool, Query(description="Answer only when the job has ended.")]
 
@@ -29,34 +24,13 @@ _MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "json": "application/json"}
 
 
 def make_app(coordinator: Coordinator, tokens: Tokens) -> FastAPI:
-    # The interactive pages are left out because they load scripts from other hosts.
-    app = FastAPI(title="Veilboost", version=version("veilboost"), docs_url=None, redoc_url=None)
-    app.add_middleware(Gate, tokens=tokens, member=coordinator.name)
-    app.include_router(_routes(coordinator))
+    app = gated_app("Veilboost", coordinator.name, tokens, _routes(coordinator))
     app.include_router(pages(coordinator, tokens))
-
-    @app.get("/healthz", summary="Whether the server is up. It needs no token.")
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
-
-    @app.exception_handler(RequestValidationError)
-    async def invalid(request: Request, error: RequestValidationError) -> Response:
-        return error_response(ServiceError("invalid", explain(error)))
-
-    @app.exception_handler(HTTPException)
-    async def unroutable(request: Request, error: HTTPException) -> Response:
-        failure = ServiceError("not_found" if error.status_code == 404 else "invalid", str(error.detail))
-        return error_response(failure, error.status_code)
-
     return app
 
 
 def _routes(coordinator: Coordinator) -> APIRouter:
-    routes = APIRouter(
-        prefix="/v1",
-        dependencies=[Security(HTTPBearer(auto_error=False))],  # only describes what the Gate enforces
-        responses={"4XX": {"model": api.Failure}, "5XX": {"model": api.Failure}},
-    )
+    routes = api_router()
 
     # Lookups may wait long for a party, so they leave the common threads to the other calls.
     lookup_threads = CapacityLimiter(MAX_WARM * MAX_WAITING)

@@ -4,11 +4,11 @@ import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from veilboost.services.errors import ServiceError, explain
 from veilboost.services.files import write_file
-from veilboost.services.names import Address, Name
+from veilboost.services.names import Address, Name, is_loopback
 
 
 class Section(BaseModel):
@@ -99,6 +99,34 @@ class MemberConfig(Document):
     def resolved(self, folder: Path) -> Self:
         paths = {name: folder / value for name, value in self if isinstance(value, Path)}
         return self.model_copy(update=paths)
+
+
+class ApiConfig(MemberConfig):
+    """A member that can serve token holders."""
+
+    grpc: Address | None = None
+    rest: Address | None = None
+    behind_proxy: bool = Field(
+        default=False, description="Serve REST as plain HTTP, because a proxy in front adds TLS."
+    )
+    api_certificate: Path | None = Field(
+        default=None,
+        description="For both APIs. Default: the one on this member's card.",
+        examples=["api.crt"],
+    )
+    api_key: Path | None = Field(
+        default=None, description="The key of api_certificate.", examples=["api.key"]
+    )
+
+    @model_validator(mode="after")
+    def _check_api_certificate(self) -> Self:
+        if (self.api_certificate is None) != (self.api_key is None):
+            raise ValueError("give both api_certificate and api_key, or neither")
+        return self
+
+    @property
+    def rest_uses_tls(self) -> bool:
+        return self.rest is not None and not (self.behind_proxy or is_loopback(self.rest))
 
 
 def load_member(path: Path) -> MemberConfig:

@@ -12,7 +12,6 @@ import pytest
 from tests.children import Child, stop_children
 from veilboost.boosting.params import Params
 from veilboost.coordinator.config import CoordinatorConfig
-from veilboost.coordinator.tokens import Tokens
 from veilboost.party.config import PartyConfig, Policy, SharedDataset
 from veilboost.services.api import ScoreRequest, TrainRequest
 from veilboost.services.callers import CoordinatorCaller, OwnerCaller
@@ -21,6 +20,7 @@ from veilboost.services.errors import ServiceError
 from veilboost.services.identity import Identity
 from veilboost.services.membership import CONFIG_FILE, add_card, init_member
 from veilboost.services.names import split_address
+from veilboost.services.tokens import Tokens
 
 HUB = "hub"
 PARAMS = {"objective": "binary:logistic", "rounds": 3, "max_depth": 3}

@@ -12,7 +12,6 @@ import time
 from pathlib import Path
 
 from veilboost.coordinator.config import CoordinatorConfig
-from veilboost.coordinator.tokens import MAX_DAYS, Tokens
 from veilboost.demo.story import MODEL, PARAMS
 from veilboost.demo.tables import LABEL, PARTIES, make_population
 from veilboost.party.config import PartyConfig, Policy
@@ -21,6 +20,7 @@ from veilboost.services.config import MemberConfig, load_member
 from veilboost.services.files import write_file
 from veilboost.services.identity import Card, card_path
 from veilboost.services.membership import CERTIFICATE_FILE, CONFIG_FILE, add_card, init_member
+from veilboost.services.tokens import MAX_DAYS, Tokens
 
 HOME, CARDS, TOKEN = Path("/state"), Path("/cards"), Path("/token/token")
 READY = Path("/tmp/ready")  # the analyst's health check looks for it

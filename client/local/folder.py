@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from veilboost.coordinator.config import CoordinatorConfig
-from veilboost.coordinator.tokens import MAX_DAYS, Tokens
 from veilboost.errors import InputError
 from veilboost.party.config import EVERYONE, PartyConfig, Policy, SharedDataset
 from veilboost.services.config import MemberConfig, read_toml
 from veilboost.services.files import private_folder
 from veilboost.services.identity import CARD_SUFFIX, Card
 from veilboost.services.membership import CONFIG_FILE, init_member
+from veilboost.services.tokens import MAX_DAYS, Tokens
 
 COORDINATOR = "coordinator"
 _CARDS = ".cards"  # No member's name starts with a dot.

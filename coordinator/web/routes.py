@@ -12,11 +12,11 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from veilboost.coordinator.service import Coordinator
-from veilboost.coordinator.tokens import Tokens
 from veilboost.coordinator.web import views
 from veilboost.coordinator.web.visits import Visits
 from veilboost.services.api import PartyStatus
 from veilboost.services.errors import ServiceError
+from veilboost.services.tokens import Tokens
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -6,8 +6,8 @@ from cryptography.fernet import Fernet, InvalidToken
 from starlette.requests import Request
 from starlette.responses import Response
 
-from veilboost.coordinator.tokens import Tokens
 from veilboost.services.errors import ServiceError
+from veilboost.services.tokens import Tokens
 
 VISIT_SECONDS = 12 * 3600
 _COOKIE = "veilboost_visit"

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from veilboost.coordinator.config import CoordinatorConfig
-from veilboost.coordinator.tokens import Tokens
 from veilboost.services.errors import ServiceError
+from veilboost.services.tokens import Tokens
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ import pytest
 
 from tests.servers import HUB, PARAMS
 from veilboost.coordinator.config import CoordinatorConfig
-from veilboost.coordinator.tokens import Tokens
 from veilboost.services.api import MAX_REQUEST_BYTES
 from veilboost.services.callers import CoordinatorCaller
 from veilboost.services.errors import ServiceError
+from veilboost.services.tokens import Tokens
 
 
 @pytest.fixture
@@ -104,8 +104,8 @@ def test_rest_is_https_except_on_loopback_or_behind_a_proxy(address, behind_prox
 def test_https_is_served_with_the_cards_certificate(cluster):
     from starlette.responses import PlainTextResponse
 
-    from veilboost.coordinator.gate import serving_http
     from veilboost.services.children import ReservedPort
+    from veilboost.services.gate import serving_http
 
     port, folder = ReservedPort(), cluster.root / HUB
     with serving_http(

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.browser import open_page
 from tests.servers import HUB
-from veilboost.coordinator.tokens import Tokens
+from veilboost.services.tokens import Tokens
 
 MARKUP = '"><script>document.title="changed"</script><b id="injected">'
 PATIENCE = {"timeout": 30_000}

@@ -4,18 +4,23 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 
 import uvicorn
+from fastapi import APIRouter, FastAPI, Request, Security
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from veilboost.coordinator.tokens import Tokens
 from veilboost.services.api import MAX_REQUEST_BYTES, Failure
-from veilboost.services.errors import Code, ServiceError
+from veilboost.services.errors import Code, ServiceError, explain
 from veilboost.services.names import split_address
 from veilboost.services.serving import public_error
+from veilboost.services.tokens import Tokens
 
 _STATUS: dict[Code, int] = {
     "invalid": 422,
@@ -43,8 +48,38 @@ def error_response(error: ServiceError, status: int | None = None) -> JSONRespon
     return JSONResponse(failure.model_dump(), status or _STATUS[error.code], headers)
 
 
+def api_router() -> APIRouter:
+    return APIRouter(
+        prefix="/v1",
+        dependencies=[Security(HTTPBearer(auto_error=False))],  # only describes what the Gate enforces
+        responses={"4XX": {"model": Failure}, "5XX": {"model": Failure}},
+    )
+
+
+def gated_app(title: str, member: str, tokens: Tokens, routes: APIRouter) -> FastAPI:
+    # The interactive pages are left out because they load scripts from other hosts.
+    app = FastAPI(title=title, version=version("veilboost"), docs_url=None, redoc_url=None)
+    app.add_middleware(Gate, tokens=tokens, member=member)
+    app.include_router(routes)
+
+    @app.get("/healthz", summary="Whether the server is up. It needs no token.")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        return error_response(ServiceError("invalid", explain(error)))
+
+    @app.exception_handler(HTTPException)
+    async def unroutable(request: Request, error: HTTPException) -> Response:
+        failure = ServiceError("not_found" if error.status_code == 404 else "invalid", str(error.detail))
+        return error_response(failure, error.status_code)
+
+    return app
+
+
 class Gate:
-    """Checks the token under /v1, bounds every body, and turns any exception into a Failure."""
+    """Puts the token of a call under /v1 in its scope, bounds every body, and makes exceptions Failures."""
 
     def __init__(self, app: ASGIApp, tokens: Tokens, member: str) -> None:
         self._app, self._tokens, self._member = app, tokens, member
@@ -59,7 +94,7 @@ class Gate:
 
         try:
             if scope["path"].startswith("/v1"):
-                self._tokens.check(Headers(scope=scope).get("authorization", ""))
+                scope["token"] = self._tokens.check(Headers(scope=scope).get("authorization", ""))
                 # `curl -d` labels JSON as a form. Browsers never add the token, so the label guards nothing.
                 MutableHeaders(scope=scope)["content-type"] = "application/json"
             unread = [await _whole_body(receive)]

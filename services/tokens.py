@@ -44,6 +44,9 @@ class Token(Document):
 class Tokens:
     def __init__(self, config: MemberConfig) -> None:
         self._folder = config.state / "tokens"
+        at_party = config.role == "party"
+        self._maker = f"{config.name}'s owner" if at_party else "the coordinator's host"
+        self._options = "" if at_party else " --party PARTY --role ROLE"
 
     def create(
         self, name: str, parties: Sequence[str] = (), role: Role = "viewer", days: int = DEFAULT_DAYS
@@ -88,13 +91,13 @@ class Tokens:
         if scheme.lower() != "bearer" or not (path := self._path(text.strip())).exists():
             raise ServiceError(
                 "unauthenticated",
-                "send a live token as 'Authorization: Bearer TOKEN'; the coordinator's host makes one with "
-                "`veilboost tokens create NAME --party PARTY --role ROLE`",
+                f"send a live token as 'Authorization: Bearer TOKEN'; {self._maker} makes one with "
+                f"`veilboost tokens create NAME{self._options}`",
             )
         if (token := Token.load(path)).expired:
             raise ServiceError(
                 "unauthenticated",
-                f"the token {token.name} expired on {token.expires:%Y-%m-%d}; the coordinator's host renews "
+                f"the token {token.name} expired on {token.expires:%Y-%m-%d}; {self._maker} renews "
                 f"it with `veilboost tokens update {token.name} --days {DEFAULT_DAYS}`",
             )
         return token
