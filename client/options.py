@@ -17,6 +17,10 @@ class CommonKeywords(TypedDict, total=False):
     rounds: Annotated[int | None, Flag("Boosting rounds. Default: 10.")]
     name: Annotated[str | None, Flag("A name for the model. Default: the job's ID.", "NAME", "--model")]
     replace: Annotated[bool, Flag("Then delete an older model of that name.")]
+    join: Annotated[
+        str | None,
+        Flag("With left, use all the label party's rows, also those that a partner lacks.", "inner|left"),
+    ]
     holdout: Annotated[
         float | None, Flag("Validate on this share of the rows, beside the label party alone.", "SHARE")
     ]

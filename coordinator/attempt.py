@@ -16,7 +16,6 @@ from veilboost.services.metrics import ACTIVE_RUNS
 from veilboost.services.specs import JobSpec
 from veilboost.services.steps import Connect, Open, Opened, Received, S, Step
 from veilboost.services.streams import stopped
-from veilboost.services.tags import TAG_BYTES, Tags, intersect, tags_from_bytes
 
 _CAUSE_SECONDS = 2  # how long the echo of a failure waits for the failure itself
 
@@ -27,7 +26,6 @@ class Attempt:
     def __init__(self, spec: JobSpec, network: Network) -> None:
         self.spec, self._network = spec, network
         self.id = secrets.token_hex(16)
-        self.tag_bytes = 0
         self._events: SimpleQueue[tuple[int, Received | None] | ServiceError] = SimpleQueue()
         self._reports: list[deque[Received | None]] = [deque() for _ in spec.parties]
         self._commands: list[SimpleQueue[Step | None]] = [SimpleQueue() for _ in spec.parties]
@@ -57,13 +55,8 @@ class Attempt:
         self.tell(Connect())
         return [opened[index].read(Opened) for index in everyone]
 
-    def match(self) -> tuple[dict[str, int], Tags]:
-        """How many rows each party has, and the tags that all have. The parties are not told them yet."""
-        sets = [tags_from_bytes(self._report(index).tags()) for index in range(len(self.spec.parties))]
-        sizes = {party: len(tags) for party, tags in zip(self.spec.parties, sets, strict=True)}
-        common = intersect(sets)
-        self.tag_bytes += (sum(sizes.values()) + len(common) * len(sets)) * TAG_BYTES
-        return sizes, common
+    def tags(self, party: str) -> bytearray:
+        return self._report(self.spec.parties.index(party)).raw()
 
     def new_session(self) -> None:
         """Start the dealer with new seeds, and drop whatever it dealt ahead in the session before."""
@@ -76,9 +69,10 @@ class Attempt:
     def deal(self, deal: Deal) -> None:
         self._dealings[-1].add(deal)
 
-    def tell(self, command: Step, to_label_party: Step | None = None) -> None:
-        for index, commands in enumerate(self._commands):
-            commands.put(to_label_party if to_label_party and index == self.spec.label_index else command)
+    def tell(self, command: Step, only: str | None = None) -> None:
+        for party, commands in zip(self.spec.parties, self._commands, strict=True):
+            if only in (None, party):
+                commands.put(command)
 
     def gather(self, kind: type[S], within: float | None = None) -> list[S]:
         """The next report of every party. Raises as soon as any of them, or the dealer, fails.

@@ -7,14 +7,16 @@ from typing import Any
 from veilboost.boosting import costs
 from veilboost.coordinator.attempt import Attempt
 from veilboost.coordinator.catalog import Catalog
+from veilboost.coordinator.matching import Match, Matcher
 from veilboost.coordinator.store import Store
 from veilboost.services.api import Estimate
 from veilboost.services.errors import ServiceError
 from veilboost.services.memory import gibibytes, memory_bytes
 from veilboost.services.metrics import TRAFFIC
-from veilboost.services.steps import Cost, Opened
+from veilboost.services.steps import CommonCount, Cost, Opened
 from veilboost.services.streams import stopped
-from veilboost.services.tags import Tags
+
+_MANY_ROWS = 100
 
 
 def traffic(spent: Iterable[Cost]) -> int:
@@ -36,7 +38,7 @@ class Driver:
     ) -> None:
         self.attempt, self.store, self.catalog, self.on_progress = attempt, store, catalog, on_progress
         self.job = store.job(attempt.spec.id)
-        self._awaited = awaited
+        self._awaited, self._tag_bytes = awaited, 0
         self._started = time.perf_counter()
         self._earlier_seconds = self.job.seconds
 
@@ -49,25 +51,42 @@ class Driver:
         self.update(state="running", stage="starting", attempts=self.job.attempts + 1)
         return opened
 
-    def match(self, what: str = "the data sets", fewest: int = 1) -> tuple[dict[str, int], Tags]:
-        """Of a match with fewer rows than `fewest`, nobody is told even the size."""
+    def match(self, what: str = "the data sets", fewest: int = 0, count_only: bool = False) -> Match:
+        """Of a match in which a partner has fewer people than `fewest`, nobody is told even the size."""
         self.update(stage="matching rows")
-        counted = self.attempt.tag_bytes
-        sizes, common = self.attempt.match()
-        if len(common) < fewest:
-            counts = ", ".join(f"{party} has {size} rows" for party, size in sizes.items())
-            few = "no ID is" if fewest == 1 else f"fewer IDs than a party's min_common_rows ({fewest}) are"
+        spec, matcher = self.job.spec, Matcher(self.attempt)
+        match = matcher.match(spec.join)
+        # A left join scores a few strangers, but many are more likely a mistake in the IDs.
+        least = max(fewest, spec.join == "inner" or match.rows >= _MANY_ROWS)
+        if lacking := [party for party in spec.partners if match.count(party, distinct=True) < least]:
+            counts = ", ".join(f"{party} has {match.sizes[party]} rows" for party in spec.parties)
+            few = "no ID is" if least == 1 else f"fewer IDs than a party's min_common_rows ({least}) are"
+            whom = "all parties" if spec.join == "inner" else f"{spec.label_party} and {lacking[0]}"
             raise ServiceError(
                 "data",
-                f"{few} common to all parties in {what} ({counts}); check that each `id` setting names "
+                f"{few} common to {whom} in {what} ({counts}); check that each `id` setting names "
                 "the same kind of ID, with the same leading zeros, prefixes and letter case",
             )
-        self.update(self.attempt.tag_bytes - counted, stage="preparing")
-        return sizes, common
+        if count_only:
+            self.attempt.tell(CommonCount(rows=match.rows))
+        else:
+            matcher.tell(match)
+        self._tag_bytes += matcher.bytes
+        self.update(matcher.bytes, stage="preparing")
+        return match
+
+    def record(self, match: Match) -> None:
+        """Of a few rows, how many a partner has would say which."""
+        spec = self.job.spec
+        counted = spec.partners if spec.join == "left" and match.rows >= _MANY_ROWS else []
+        sizes = {party: match.sizes[party] for party in spec.parties}
+        self.update(
+            rows=match.rows, party_rows=sizes, matched={party: match.count(party) for party in counted}
+        )
 
     def estimate(self, needs: costs.Estimate, **changes: Any) -> None:
         estimate = Estimate.model_validate(needs, from_attributes=True)
-        estimate.traffic_bytes += self.attempt.tag_bytes
+        estimate.traffic_bytes += self._tag_bytes
         self.update(estimate=estimate, **changes)
         if estimate.dealer_memory_bytes > memory_bytes():
             raise ServiceError(

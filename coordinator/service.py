@@ -21,7 +21,7 @@ from veilboost.services.identity import Identity
 from veilboost.services.logs import log, note
 from veilboost.services.names import party_of
 from veilboost.services.specs import QueuedSpec
-from veilboost.services.steps import Select
+from veilboost.services.steps import Ask, TicketLookup
 
 MAX_ACTIVE_JOBS = 1000
 _TIDY_SECONDS = 1
@@ -75,11 +75,13 @@ class Coordinator:
         return self._submit(export.specify(self.model(request.model), asked_by), request)
 
     def lookup(self, request: api.LookupRequest, asked_by: str | None = None) -> api.LookupResponse:
-        unmatched = api.LookupResponse(rows=[api.ScoredRow(id=text, matched=False) for text in request.ids])
-        return self._lookup(request, Select(asked_by=asked_by, ids=request.ids), None) or unmatched
+        ask = Ask(asked_by=asked_by or "", rows=request.count, people=request.people)
+        answer = self._lookup(request.options, bool(request.rows), ask, None)
+        assert answer
+        return answer
 
-    def lookup_for(self, party: str, request: api.ScoreRequest, ticket: str) -> None:
-        self._lookup(request, Select(asked_by=f"{party}'s owner", ticket=ticket), party)
+    def lookup_for(self, party: str, asked: TicketLookup) -> None:
+        self._lookup(asked.options, asked.by_rows, asked.ask, party)
 
     def job(self, job: str) -> api.Job:
         return self.store.job(job, trees=True)
@@ -142,20 +144,20 @@ class Coordinator:
         return status
 
     def _lookup(
-        self, request: api.LookupRequest | api.ScoreRequest, select: Select, owner: str | None
+        self, options: api.LookupOptions, by_rows: bool, ask: Ask, owner: str | None
     ) -> api.LookupResponse | None:
-        model, shape = self.catalog.get(request.model)
+        model, shape = self.catalog.get(options.model)
         if owner not in (None, model.label_party):
             raise ServiceError("refused", f"only {model.label_party} gets the scores of model {model.name}")
-        spec = lookup.specify(model, request.datasets, released=owner is None, reasons=request.reasons)
+        spec = lookup.specify(model, options, by_rows, released=owner is None)
         self._check_known(spec.parties)
         try:
-            return self._lookups.score(spec, shape, select)
+            return self._lookups.score(spec, shape, ask)
         except ServiceError:
-            now = self.model(request.model)
+            now = self.model(options.model)
             if now.id == model.id or now.label_party != model.label_party:
                 raise
-        return self._lookup(request, select, owner)  # the model was replaced meanwhile
+        return self._lookup(options, by_rows, ask, owner)  # the model was replaced meanwhile
 
     def _submit(self, spec: QueuedSpec, request: api.JobRequest) -> api.Job:
         with self.store.changing():

@@ -9,14 +9,14 @@ from veilboost.coordinator.service import Coordinator
 from veilboost.services import api
 from veilboost.services.identity import Identity
 from veilboost.services.serving import Context, caller_of
+from veilboost.services.steps import TicketLookup
 from veilboost.services.streams import stopped
 from veilboost.services.stubs import coordinator_pb2 as messages
 from veilboost.services.stubs.common_pb2 import Chunk, DownloadRequest, LookupRequest, LookupResponse
 from veilboost.services.stubs.coordinator_pb2_grpc import CoordinatorServicer
-from veilboost.services.stubs.dealer_pb2 import TicketRequest
 from veilboost.services.stubs.dealer_pb2_grpc import DealerServicer
-from veilboost.services.stubs.party_pb2 import StreamRequest
-from veilboost.services.wire import from_message, to_message
+from veilboost.services.stubs.party_pb2 import Step, StreamRequest
+from veilboost.services.wire import from_message, receive_steps, to_message
 
 
 class ForCallers(CoordinatorServicer):
@@ -96,11 +96,9 @@ class ForParties(DealerServicer):
             raise stopped()
         return outbox.serve(context)
 
-    def Lookup(self, request: TicketRequest, context: Context) -> Empty:
-        asked = api.ScoreRequest(
-            model=request.model, datasets=tuple(request.datasets), reasons=request.reasons
-        )
-        self._coordinator.lookup_for(caller_of(self._identity, context).name, asked, request.ticket)
+    def Lookup(self, request: Step, context: Context) -> Empty:
+        [step] = receive_steps([request], self._identity.name)
+        self._coordinator.lookup_for(caller_of(self._identity, context).name, step.read(TicketLookup))
         return Empty()
 
     def Refresh(self, request: Empty, context: Context) -> Empty:

@@ -11,6 +11,7 @@ from veilboost.services.errors import ServiceError
 from veilboost.services.logs import note
 from veilboost.services.memory import gibibytes
 from veilboost.services.metrics import ACTIVE_RUNS
+from veilboost.services.specs import LookupSpec
 from veilboost.services.streams import Outbox, stopped
 
 
@@ -18,21 +19,25 @@ class ActiveAttempts:
     def __init__(self, party: str) -> None:
         self._party = party
         self._lock = threading.Lock()
-        self._by_job: dict[str, Links] = {}
+        self._by_key: dict[str, Links] = {}
 
     def __iter__(self) -> Iterator[Links]:
-        return iter(list(self._by_job.values()))
+        return iter(list(self._by_key.values()))
 
     @contextmanager
     def registered(self, links: Links) -> Iterator[None]:
-        """An earlier attempt at the same job ends first, so that it cannot write a stale checkpoint."""
-        while (earlier := self._by_job.setdefault(links.spec.id, links)) is not links:
-            self.end(earlier.spec.id)
+        """An earlier attempt at the same job ends first, so that it cannot write a stale checkpoint.
+
+        That of a lookup goes on serving while this one reads its table.
+        """
+        key = links.attempt if isinstance(links.spec, LookupSpec) else links.spec.id
+        while self._by_key.setdefault(key, links) is not links:
+            self.end(key)
         try:
             with ACTIVE_RUNS.track_inprogress(), links.signal.heeded():
                 yield
         finally:
-            del self._by_job[links.spec.id]
+            del self._by_key[key]
             links.ended.set()
             links.stop()
 
@@ -43,7 +48,7 @@ class ActiveAttempts:
                 links.stop()
 
     def end(self, job: str) -> None:
-        if links := self._by_job.get(job):
+        if links := self._by_key.get(job):
             links.stop()
             links.ended.wait()
 

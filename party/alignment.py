@@ -1,6 +1,11 @@
-"""Reading a job's tables, and finding the rows that all parties have."""
+"""Reading a job's tables, and putting their rows in the job's order.
+
+The job's rows are the label party's, in a random order of its own. It tags them for each partner under a key
+that only that pair holds, and the coordinator tells each party positions among the tags that it sent.
+"""
 
 import hmac
+import secrets
 from collections.abc import Generator, Iterator, Sequence
 
 import numpy as np
@@ -14,13 +19,68 @@ from veilboost.party.tables import Table, read_table
 from veilboost.services.errors import ServiceError
 from veilboost.services.logs import note
 from veilboost.services.steps import CommonCount, Step
-from veilboost.services.tags import tags_from_bytes
+from veilboost.services.tags import POSITION, keyed_tags, sort_order
 
 _ID_BYTES = 120  # an ID as text, with its digest, tag and places in two orders
 
 
+def read(
+    attempt: PartyAttempt, number: int = 0, features: Sequence[Feature] | None = None, labelled: bool = False
+) -> Table:
+    """This party's table for the job's use of this number."""
+    config, dataset = attempt.config, attempt.admission.datasets[number]
+    table = read_table(
+        dataset,
+        features,
+        labelled=labelled,
+        extra=[dataset.holdout_by] if dataset.holdout_by and features is None else [],
+        withheld=config.withheld_from(dataset),
+        max_bytes=config.policy.max_memory_bytes,
+    )
+    if len(table) > MAX_ROWS:
+        raise ServiceError("capacity", f"{config.name}'s data set has more than {MAX_ROWS} rows")
+    attempt.links.table_bytes += len(table) * _ID_BYTES + sum(
+        column.values.nbytes for column in table.columns
+    )
+    return table
+
+
+class Tagger:
+    """Making one agrees on new keys."""
+
+    def __init__(self, attempt: PartyAttempt) -> None:
+        self._attempt, self._keys = attempt, attempt.links.agree_keys()
+        self._sent = np.empty(0, np.intp)  # the row behind each tag
+
+    def own(self, table: Table) -> Iterator[Step]:
+        """At a partner: all its rows, sorted by tag, which says nothing of the order of the file."""
+        [key] = self._keys.values()
+        tags = keyed_tags(key, table.digests)
+        self._sent = sort_order(tags)
+        self._attempt.audit.reveal("id tags", "coordinator", len(tags))
+        yield tags[self._sent].tobytes()
+
+    def asked(self, table: Table, rows: NDArray[np.intp]) -> Iterator[Step]:
+        """At the label party: these rows, in a new random order, for each partner."""
+        rows = self._sent = rows[np.frombuffer(secrets.token_bytes(8 * len(rows)), np.uint64).argsort()]
+        self._attempt.audit.reveal("id tags", "coordinator", len(rows) * len(self._keys))
+        for key in self._keys.values():
+            yield keyed_tags(key, table.digests[rows]).tobytes()
+
+    def rows(self) -> NDArray[np.intp]:
+        """The table's row for each of the job's, or -1 where it lacks the person."""
+        found = np.frombuffer(self._attempt.receive().raw(), POSITION)
+        if len(found) and not -1 <= found.min() <= found.max() < len(self._sent):
+            raise ServiceError(
+                "invalid", f"{self._attempt.party.name} was told of a tag that it did not send"
+            )
+        rows = np.full(len(found), -1)
+        rows[found >= 0] = self._sent[found[found >= 0]]
+        return rows
+
+
 class Alignment:
-    """Of this party's table for the job's use of this number."""
+    """Of a whole table. Making one reads it."""
 
     def __init__(
         self,
@@ -30,54 +90,36 @@ class Alignment:
         labelled: bool = False,
     ) -> None:
         self._attempt, self._number = attempt, number
-        config, dataset = attempt.config, attempt.admission.datasets[number]
-        self.table: Table = read_table(
-            dataset,
-            features,
-            labelled=labelled,
-            extra=[dataset.holdout_by] if dataset.holdout_by and features is None else [],
-            withheld=config.withheld_from(dataset),
-            max_bytes=config.policy.max_memory_bytes,
-        )
-        if len(self.table) > MAX_ROWS:
-            raise ServiceError("capacity", f"{config.name}'s data set has more than {MAX_ROWS} rows")
+        self.table = read(attempt, number, features, labelled)
         self.fingerprint = self.table.fingerprint()
-        columns = sum(column.values.nbytes for column in self.table.columns)
-        attempt.links.table_bytes += len(self.table) * _ID_BYTES + columns
 
     def rows(self) -> Generator[Step, None, NDArray[np.intp]]:
-        """The positions in the table of the common IDs, in the order that all parties use."""
-        attempt = self._attempt
-        yield from self._send_tags()
-        common = attempt.receive().tags()
-        try:
-            rows = self._tagged.rows(tags_from_bytes(common))
-        except ValueError as error:
-            raise ServiceError("invalid", f"{attempt.party.name} got bad common tags: {error}") from None
-        finally:
-            del self._tagged
-        attempt.links.confirm("common rows", bytes(common))
-        self._matched("common ids", len(rows))
+        """The table's row for each of the job's, or -1 where it lacks the person."""
+        rows = (yield from self._send_tags()).rows()
+        self._matched("ids that take part", int(np.count_nonzero(rows >= 0)))
         return rows
 
     def count(self) -> Generator[Step, None, int]:
-        """How many IDs are common. Nobody is told which."""
+        """How many rows the job has. Nobody is told which."""
         yield from self._send_tags()
         count = self._attempt.expect(CommonCount).rows
-        self._matched("number of common ids", count)
+        self._matched("number of rows", count)
         return count
 
-    def _send_tags(self) -> Iterator[Step]:
-        attempt, links = self._attempt, self._attempt.links
+    def _send_tags(self) -> Generator[Step, None, Tagger]:
+        attempt, table = self._attempt, self.table
         salt = attempt.party.ledger.salt(attempt.spec.id)
         own = hmac.digest(salt, f"{self._number} {self.fingerprint}".encode(), "sha256")
-        attempt.admission.bind(self._number, Marks(links.combine(own), own.hex()))
-        self._tagged = self.table.tagged(links.agree_key())
-        attempt.audit.reveal("id tags", "coordinator", len(self.table))
-        yield self._tagged.tags.tobytes()
+        attempt.admission.bind(self._number, Marks(attempt.links.combine(own), own.hex()))
+        tagger = Tagger(attempt)
+        if attempt.is_label_party:
+            yield from tagger.asked(table, np.arange(len(table)))
+        else:
+            yield from tagger.own(table)
+        return tagger
 
     def _matched(self, what: str, count: int) -> None:
         self._attempt.audit.reveal(what, "parties", count)
         if not self._number:
             self._attempt.summarise(rows=len(self.table), matched=count)
-        note(f"{count} of {len(self.table)} rows matched", **self._attempt.spec.named)
+        note(f"{count} rows take part, from a table of {len(self.table)}", **self._attempt.spec.named)

@@ -36,13 +36,19 @@ class PartyAttempt:
         resources.callback(self.cost)  # what a step revealed before it failed is recorded too
 
     def load(self, model: str, deleted_too: bool = False) -> StoredPart:
-        party = self.party
+        party, spec = self.party, self.spec
         party.custody.keep(model)  # in case this party was down when the model was recorded
         folder: Folder = "deleted" if deleted_too and party.models.has(model, "deleted") else "models"
         stored = party.models.load(model, folder)
         trained = stored.header.spec
-        if (trained.parties, trained.label_party) != (self.spec.parties, self.spec.label_party):
-            raise refusal(self.config, f"model {model} was trained with other parties or another label party")
+        if (trained.parties, trained.label_party, trained.join) != (
+            spec.parties,
+            spec.label_party,
+            spec.join,
+        ):
+            raise refusal(
+                self.config, f"model {model} has other parties, another label party or another join"
+            )
         return stored
 
     def open(self, model: StoredPart | None) -> Iterator[Step]:

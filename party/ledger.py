@@ -68,7 +68,7 @@ class Ledger:
                 job = OwnJob(spec=spec, state="pending", created=datetime.now(UTC))
                 query = "INSERT INTO jobs (id, salt, record) VALUES (?, ?, ?)"
                 self._database.rows(query, spec.id, secrets.token_hex(32), job.stored())
-            elif known.spec.digest() != spec.digest():
+            elif known.spec.model_copy(update={"model": spec.model}).digest() != spec.digest():  # names move
                 raise ServiceError("refused", f"{self._party} knows job {spec.id} with other settings")
             return not known
 

@@ -86,9 +86,16 @@ class Links:
         members = [*(self._identity.cards[party] for party in self.spec.parties), self._identity.coordinator]
         self.confirm("cards; run `veilboost doctor`", *(card.fingerprint for card in members))
 
-    def agree_key(self) -> bytes:
-        """A new key that only the parties know, and that is random if any one of them is."""
-        return hashlib.sha256(b"".join(self._exchange(secrets.token_bytes(32)))).digest()
+    def agree_keys(self) -> dict[str, bytes]:
+        """A new key for the label party and each partner, by peer. It is random if either of the two is."""
+        spec, keys = self.spec, {}
+        peers = spec.partners if self.index == spec.label_index else [spec.label_party]
+        halves = {peer: secrets.token_bytes(32) for peer in peers}
+        for peer, half in halves.items():
+            self.peers[spec.parties.index(peer)].send(half)
+        for peer, half in halves.items():
+            keys[peer] = _xor([half, self.peers[spec.parties.index(peer)].receive()])
+        return keys
 
     def combine(self, private: bytes) -> str:
         """The XOR of all parties' 32 bytes. Each pair's pads cancel, so no party's own are seen."""

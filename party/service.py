@@ -4,7 +4,6 @@ import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import assert_never
 
@@ -15,23 +14,16 @@ from veilboost.party.ledger import Ledger
 from veilboost.party.models import ModelStore
 from veilboost.party.policy import LiveConfig, check_release
 from veilboost.party.results import SCORE_FILES, Results
+from veilboost.party.tickets import Ticket
 from veilboost.services import api
 from veilboost.services.channels import Channels
 from veilboost.services.errors import ServiceError
 from veilboost.services.identity import Identity
 from veilboost.services.logs import log
 from veilboost.services.members import DealerCaller
-from veilboost.services.steps import Description, Order
+from veilboost.services.steps import Ask, Description, Order, TicketLookup
 
 _TIDY_SECONDS = 3600
-
-
-@dataclass
-class Ticket:
-    """An owner's lookup, while the coordinator drives it."""
-
-    ids: tuple[str, ...]
-    response: api.LookupResponse | None = None
 
 
 class Party:
@@ -105,15 +97,17 @@ class Party:
             self.attempts.stop(job)
         return self.job(job)
 
-    def lookup(self, request: api.LookupRequest) -> api.LookupResponse:
-        number = secrets.token_hex(16)
-        ticket = self.tickets[number] = Ticket(request.ids)
+    def lookup(self, request: api.LookupRequest, asked_by: str = OWNER) -> api.LookupResponse:
+        """The coordinator drives it, and is told only how many people it is for."""
+        ask = Ask(asked_by=asked_by, rows=request.count, ticket=secrets.token_hex(16))
+        ticket = self.tickets[ask.ticket] = Ticket(request.people)
         try:
-            self._dealer.lookup(request, number)
+            self._dealer.lookup(
+                TicketLookup(options=request.options, by_rows=bool(request.rows), ask=ask), ticket.fail
+            )
+            return ticket.wait()
         finally:
-            del self.tickets[number]
-        assert ticket.response
-        return ticket.response
+            del self.tickets[ask.ticket]
 
     def decide_model(self, model: str, approve: bool) -> api.OwnModel:
         model = self.custody.find(model).id

@@ -22,8 +22,10 @@ from veilboost.services.specs import (
     Evaluations,
     Holdout,
     JobSpec,
+    Join,
     QueuedSpec,
     Request,
+    SomeSources,
     Sources,
     TrainOptions,
     WithReasons,
@@ -69,22 +71,52 @@ class DiscloseRequest(JobRequest):
     model: Name = Field(description="A model's name or ID.")
 
 
-class LookupRequest(Request):
+class LookupOptions(Request):
+    model: Name = Field(description="A model's name or ID.")
+    datasets: SomeSources = Field(description="With `rows`, the label party's may be left out.")
+    reasons: WithReasons = False
+
+
+class People(Request):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    model: Name = Field(description="A model's name or ID.")
-    datasets: Sources
     ids: Annotated[
         tuple[Annotated[str, StringConstraints(max_length=256)], ...],
-        Field(min_length=1, max_length=MAX_LOOKUP_IDS),
+        Field(max_length=MAX_LOOKUP_IDS, description="Of people in the label party's data set."),
         BeforeValidator(at_most(MAX_LOOKUP_IDS, "IDs")),
-    ]
-    reasons: WithReasons = False
+    ] = ()
+    rows: Annotated[
+        tuple[dict[str, Any], ...],
+        Field(max_length=MAX_LOOKUP_IDS, description="Or else each person's ID and label party's columns."),
+        BeforeValidator(at_most(MAX_LOOKUP_IDS, "rows")),
+    ] = ()
+
+    @property
+    def count(self) -> int:
+        return len(self.ids) + len(self.rows)
+
+
+class LookupRequest(People, LookupOptions):
+    @model_validator(mode="after")
+    def _check_people(self) -> Self:
+        if bool(self.ids) == bool(self.rows):
+            raise ValueError("give at least one of either `ids` or `rows`, and not both")
+        return self
+
+    @property
+    def options(self) -> LookupOptions:
+        return LookupOptions.model_construct(
+            **{name: getattr(self, name) for name in LookupOptions.model_fields}
+        )
+
+    @property
+    def people(self) -> People:
+        return People.model_construct(ids=self.ids, rows=self.rows)
 
 
 class ScoredRow(BaseModel):
     id: str
-    matched: bool = Field(description="False if some party lacks this ID. There are then no scores.")
+    matched: bool = Field(description="False if the person takes no part in the join, and has no scores.")
     scores: dict[str, float] = {}
 
 
@@ -171,7 +203,10 @@ class Job(JobRecord):
     created: datetime
     finished: datetime | None = None
     attempts: int = 0
-    rows: int | None = Field(default=None, description="Rows common to all parties.")
+    rows: int | None = Field(default=None, description="The rows of the join.")
+    matched: dict[str, int] = Field(
+        default={}, description="Of a left join: how many of them each partner has."
+    )
     party_rows: dict[str, int] = Field(default={}, description="Rows in each party's data set.")
     estimate: Estimate | None = None
     setup_seconds: float | None = Field(default=None, description="Before the last attempt's first tree.")
@@ -192,6 +227,7 @@ class Job(JobRecord):
         """A protobuf map has no order."""
         parties = list(map(party_of, self.datasets))
         self.party_rows = {party: self.party_rows[party] for party in parties if party in self.party_rows}
+        self.matched = {party: self.matched[party] for party in parties if party in self.matched}
         self.gains = {party: self.gains[party] for party in parties if party in self.gains}
         return self
 
@@ -211,7 +247,8 @@ class Model(BaseModel):
     label_party: str
     params: Params
     rounds: int
-    rows: int = Field(description="Rows common to all parties, those held out included.")
+    join: Join = "inner"
+    rows: int = Field(description="The rows of the join, those held out included.")
     created: datetime
     holdout: Holdout = None
     held_out_rows: int | None = Field(default=None, description="Release 0.1 did not record them.")

@@ -1,19 +1,18 @@
 """Typed calls from one member to another. They raise ServiceError."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import grpc
 from google.protobuf.empty_pb2 import Empty
 
-from veilboost.services import api
 from veilboost.services.channels import Channels
-from veilboost.services.steps import Description, Inventory, Order, Received, Step
-from veilboost.services.streams import Inbox
+from veilboost.services.errors import ServiceError
+from veilboost.services.steps import Description, Inventory, Order, Received, Step, TicketLookup
+from veilboost.services.streams import Inbox, stopped
 from veilboost.services.stubs import party_pb2
 from veilboost.services.stubs.common_pb2 import DownloadRequest
-from veilboost.services.stubs.dealer_pb2 import TicketRequest
 from veilboost.services.stubs.dealer_pb2_grpc import DealerStub
 from veilboost.services.stubs.party_pb2_grpc import PartyStub, PeerStub
 from veilboost.services.wire import error_of, from_message, receive_steps, send_step, to_message
@@ -87,12 +86,18 @@ class DealerCaller(_MemberCaller):
         call = DealerStub(self._channel).Deal(party_pb2.StreamRequest(attempt=attempt, session=session))
         return Inbox(call, self._caller, self._member)
 
-    def lookup(self, request: api.LookupRequest, ticket: str) -> None:
-        asked = TicketRequest(
-            model=request.model, datasets=request.datasets, ticket=ticket, reasons=request.reasons
-        )
-        with self._translated():
-            DealerStub(self._channel).Lookup(asked)
+    def lookup(self, asked: TicketLookup, on_end: Callable[[ServiceError], None]) -> None:
+        """Returns at once, since the answer reaches the party before the coordinator hears of it.
+
+        `on_end` gets the error to give if no answer has come.
+        """
+
+        def ended(call: Any) -> None:
+            failure = call.exception()
+            on_end(error_of(failure, self._member) if failure else stopped())
+
+        [step] = send_step(asked)
+        DealerStub(self._channel).Lookup.future(step).add_done_callback(ended)
 
     def refresh(self) -> None:
         with self._translated():

@@ -22,6 +22,7 @@ from veilboost.services.names import Name, Source, party_of
 _MAX_FIELDS = 100
 
 Use = Literal["train", "score"]
+Join = Literal["inner", "left"]
 # Each is a setting of a party's policy, but for `approved_model`, which an owner gives to one model.
 Consent = Literal[
     "approved_model", "release_scores", "allow_export", "allow_importance", "allow_reason_codes"
@@ -48,20 +49,25 @@ def at_most(limit: int, what: str) -> Callable[[Any], Any]:
     return check
 
 
-def _distinct_parties(sources: tuple[str, ...]) -> tuple[str, ...]:
+def _several(sources: tuple[str, ...]) -> tuple[str, ...]:
     if len(sources) < 2:
         raise ValueError(f"a job has 2 to {MAX_PARTIES} parties, not {len(sources)}")
+    return sources
+
+
+def _distinct_parties(sources: tuple[str, ...]) -> tuple[str, ...]:
     if len({party_of(source) for source in sources}) < len(sources):
         raise ValueError("a party appears twice; give one data set for each party")
     return sources
 
 
-Sources = Annotated[
+SomeSources = Annotated[
     tuple[Source, ...],
     BeforeValidator(at_most(MAX_PARTIES, "parties")),
     AfterValidator(_distinct_parties),
     Field(description="One PARTY/DATASET for each party.", examples=[["bank/customers", "telco/usage"]]),
 ]
+Sources = Annotated[SomeSources, AfterValidator(_several)]
 Holdout = Annotated[
     float | None,
     Field(gt=0, lt=1, description="The share of the common rows to validate on, and not train on."),
@@ -92,6 +98,11 @@ class TrainOptions(Request):
 
     datasets: Sources
     params: Params = Params.model_validate({})
+    join: Join = Field(
+        default="inner",
+        description="With `left`, all the label party's rows take part, with missing values where a partner "
+        "lacks the person.",
+    )
     holdout: Holdout = None
     evaluations: Evaluations = ()
     dry_run: bool = Field(default=False, description="Only count the common rows and estimate the cost.")
@@ -141,6 +152,10 @@ class Spec(Request):
         return [party_of(source) for source in self.datasets]
 
     @property
+    def partners(self) -> list[str]:
+        return [party for party in self.parties if party != self.label_party]
+
+    @property
     def label_index(self) -> int:
         return self.parties.index(self.label_party)
 
@@ -169,6 +184,7 @@ class TrainSpec(Spec, TrainOptions):
 
 class ModelSpec(Spec):
     base: Name = Field(description="The ID of the stored model that it uses.")
+    join: Join = Field(default="inner", description="That of the model.")
 
 
 class ScoringSpec(ModelSpec):
@@ -190,6 +206,7 @@ class ScoreSpec(ScoringSpec):
 class LookupSpec(ScoringSpec):
     kind: Literal["lookup"] = "lookup"
     released: bool = Field(default=False, description="Whether IDs and scores pass through the coordinator.")
+    by_rows: bool = Field(default=False, description="Whether requests bring the label party's columns.")
 
     @property
     def consents(self) -> list[Consent]:

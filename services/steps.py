@@ -1,4 +1,6 @@
-"""What the coordinator and a party say to each other. A plan is a command too, and bytes are ID tags."""
+"""What the coordinator and a party say to each other. A plan is a command too, and bytes are ID tags or
+positions among them.
+"""
 
 from typing import Literal, NamedTuple, TypeVar
 
@@ -23,7 +25,7 @@ class Received(NamedTuple):
     def read(self, kind: type[S]) -> S:
         return kind.model_validate_json(self._body(kind))
 
-    def tags(self) -> bytearray:
+    def raw(self) -> bytearray:
         return self._body(bytes)
 
     def _body(self, kind: type) -> bytearray:
@@ -51,7 +53,7 @@ class Connect(Payload):
 
 
 class CommonCount(Payload):
-    """What a dry run gets in place of the common tags."""
+    """What a dry run gets in place of positions."""
 
     rows: int
 
@@ -66,12 +68,29 @@ class Seal(Payload):
     """Store the finished model, to be kept on an Order."""
 
 
-class Select(Payload):
-    """Score some of the common rows. Only the label party is told which."""
+class Ask(Payload):
+    """One request of a lookup. Its people come through the coordinator, or a ticket stands for them."""
 
-    asked_by: str | None
-    ids: tuple[str, ...] = Field(default=(), max_length=api.MAX_LOOKUP_IDS)
-    ticket: str = Field(default="", description="Stands for IDs that the owner gave its party itself.")
+    asked_by: str
+    rows: int = Field(ge=1, le=api.MAX_LOOKUP_IDS)
+    people: api.People = api.People()
+    ticket: str = ""
+
+
+class Select(Payload):
+    """Begin a pass of lookups. Only the label party is told the requests."""
+
+    asked_by: str
+    rows: int
+    asks: tuple[Ask, ...] = ()
+
+
+class TicketLookup(Payload):
+    """What a label party asks of the coordinator, for a lookup that it holds itself."""
+
+    options: api.LookupOptions
+    by_rows: bool
+    ask: Ask
 
 
 class Order(Payload):
@@ -125,9 +144,13 @@ class Sealed(Payload):
     shape: ModelShape
 
 
+class Selected(Payload):
+    stale: bool = Field(description="Whether its files have changed since it read them.")
+
+
 class Scored(Payload):
     cost: Cost
-    released: api.LookupResponse | None = None
+    released: tuple[api.LookupResponse | api.Failure, ...] = ()
 
 
 class Disclosed(Payload):

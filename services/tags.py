@@ -1,15 +1,28 @@
-"""Sorted arrays of 128-bit ID tags, as parties send them and the coordinator intersects them."""
+"""Keyed 128-bit tags, which let the coordinator match IDs without seeing one.
+
+A tag is AES-256 of a 128-bit digest of the ID: a pseudorandom function of the ID, as long as digests do not
+collide. Digests need no key, so a table computes them once.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 TAG_BYTES = 16
 TAG = np.dtype(f"S{TAG_BYTES}")
+POSITION = np.dtype("<i4")
 
 # Ordered as byte strings. Use `tobytes()` on the array: a single element drops its trailing zero bytes.
 Tags = NDArray[np.bytes_]
+
+
+def keyed_tags(key: bytes, digests: Tags) -> Tags:
+    # Each block is one digest, so ECB is exactly one call of the block cipher for each ID.
+    return np.frombuffer(
+        Cipher(algorithms.AES256(key), modes.ECB()).encryptor().update(digests.tobytes()), TAG
+    )
 
 
 def _heads(tags: Tags) -> NDArray[np.uint64]:
@@ -41,8 +54,10 @@ def positions(wanted: Tags, among: Tags) -> NDArray[np.intp]:
     """Where each wanted tag stands in the sorted array `among`, or -1. A few tags cost O(log n) each."""
     if not len(among):
         return np.full(len(wanted), -1, np.intp)
-    found = np.minimum(np.searchsorted(among, wanted), len(among) - 1)
-    found[among[found] != wanted] = -1
+    order, found = np.argsort(_heads(wanted)), np.empty(len(wanted), np.intp)
+    ordered = wanted[order]  # a search in order stays in the cache
+    places = np.minimum(np.searchsorted(among, ordered), len(among) - 1)
+    found[order] = np.where(among[places] == ordered, places, -1)
     return found
 
 

@@ -20,4 +20,10 @@ def on_model(model: api.Model, datasets: tuple[str, ...]) -> dict[str, Any]:
         text = f"model {model.name} needs one data set from each of {', '.join(parties)}, and no other"
         raise ServiceError("invalid", text)
     ordered = [given[party] for party in parties]
-    return {"datasets": ordered, "label_party": model.label_party, "model": model.name, "base": model.id}
+    return {
+        "datasets": ordered,
+        "label_party": model.label_party,
+        "model": model.name,
+        "base": model.id,
+        "join": model.join,
+    }

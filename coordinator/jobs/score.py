@@ -1,5 +1,7 @@
 """Scoring every common row of the label party's data set."""
 
+from collections.abc import Sequence
+
 from veilboost.boosting import costs
 from veilboost.boosting.disclosure.reasons import make_predictor
 from veilboost.boosting.model import ModelPart
@@ -27,11 +29,13 @@ class ScoringSession:
     def plan(self, rows: int) -> ScoringPlan:
         return ScoringPlan(rows=rows, label_party=self._label, shape=self._shape)
 
-    def score(self, rows: int) -> tuple[int, api.LookupResponse | None]:
+    def score(self, rows: int) -> tuple[int, Sequence[api.LookupResponse | api.Failure]]:
         """The bytes that it took, and what the label party released."""
-        plan = self.plan(rows)
-        self._attempt.deal(lambda session: self._deal(session, plan))
-        reports = self._attempt.ask(plan, Scored)
+        if rows:
+            plan = self.plan(rows)
+            self._attempt.deal(lambda session: self._deal(session, plan))
+            self._attempt.tell(plan)
+        reports = self._attempt.gather(Scored)
         SCORED_ROWS.inc(rows)
         return traffic(report.cost for report in reports), reports[self._label].released
 
@@ -52,11 +56,10 @@ def specify(model: api.Model, request: api.ScoreRequest, asked_by: str | None) -
 def drive(driver: Driver, spec: ScoreSpec) -> None:
     attempt, (_, shape) = driver.attempt, driver.catalog.get(spec.base)
     driver.open()
-    sizes, common = driver.match()
-    attempt.tell(common.tobytes())
-    session, rows = ScoringSession(attempt, shape, spec.reasons), len(common)
+    driver.record(match := driver.match())
+    session, rows = ScoringSession(attempt, shape, spec.reasons), match.rows
     needs = costs.estimate_scoring(session.plan(rows), len(spec.parties), spec.reasons)
-    driver.estimate(needs, stage="scoring", party_rows=sizes, rows=rows)
+    driver.estimate(needs, stage="scoring")
     sent, _ = session.score(rows)
     attempt.finish()
     driver.succeed(sent)

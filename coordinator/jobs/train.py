@@ -16,17 +16,19 @@ from veilboost.services.errors import ServiceError
 from veilboost.services.metrics import TREE_SECONDS
 from veilboost.services.names import party_of
 from veilboost.services.specs import TrainOptions, TrainSpec
-from veilboost.services.steps import Boost, CommonCount, Declared, Grown, Ready, Seal, Sealed
+from veilboost.services.steps import Boost, Declared, Grown, Ready, Seal, Sealed
 
 
 def specify(base: api.Model | None, request: api.TrainRequest, asked_by: str | None) -> TrainSpec:
     fields = {name: getattr(request, name) for name in TrainOptions.model_fields}
     if base is None:
         fields["label_party"] = request.label_party or party_of(request.datasets[0])
-    elif request.label_party in (None, base.label_party):
-        fields |= on_model(base, request.datasets) | {"params": _continued(base, request)}
-    else:
+    elif request.label_party not in (None, base.label_party):
         raise ServiceError("invalid", f"the label party of model {base.name} is {base.label_party}")
+    elif "join" in request.model_fields_set and request.join != base.join:
+        raise ServiceError("invalid", f"model {base.name} has join={base.join}, which added rounds must keep")
+    else:
+        fields |= on_model(base, request.datasets) | {"params": _continued(base, request)}
     job = new_id()
     return TrainSpec.model_validate(fields | {"id": job, "model": request.model or job, "asked_by": asked_by})
 
@@ -69,16 +71,13 @@ def drive(driver: Driver, spec: TrainSpec) -> None:
 
 
 def _plan(driver: Driver, spec: TrainSpec) -> TrainingPlan:
-    fewest, counts = max(party.min_common_rows for party in driver.open()), []
-    for number in range(len(spec.uses)):
-        sizes, common = driver.match(f"evaluation set {number - 1}" if number else "the data sets", fewest)
-        driver.attempt.tell(CommonCount(rows=len(common)) if spec.dry_run else common.tobytes())
-        counts.append(len(common))
-        driver.update(
-            party_rows=driver.job.party_rows if number else sizes,
-            rows=counts[0],
-            evaluation_rows=tuple(counts[1:]),
-        )
+    fewest = max(party.min_common_rows for party in driver.open())
+    driver.record(match := driver.match(fewest=fewest, count_only=spec.dry_run))
+    evaluated = tuple(
+        driver.match(f"evaluation set {number}", fewest, spec.dry_run).rows
+        for number in range(len(spec.evaluations))
+    )
+    driver.update(evaluation_rows=evaluated)
     declared = driver.attempt.gather(Declared)
     if (candidates := sum(party.declaration.candidates for party in declared)) > MAX_CANDIDATES:
         raise ServiceError(
@@ -92,10 +91,10 @@ def _plan(driver: Driver, spec: TrainSpec) -> TrainingPlan:
     inherited = declared[0].inherited_rounds
     return TrainingPlan.of(
         [party.declaration for party in declared],
-        rows=counts[0],
+        rows=match.rows,
         label_party=spec.label_index,
         params=spec.params,
-        evaluation_rows=counts[1:],
+        evaluation_rows=evaluated,
         inherited_rounds=inherited,
         rounds_done=inherited + alike,
     )

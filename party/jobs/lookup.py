@@ -1,7 +1,7 @@
-"""Scoring a few IDs at a time, on an attempt that stays open.
+"""Scoring a few people at a time, on an attempt that stays open.
 
-The data sets are aligned once. The label party then names common rows to its peers directly, so the
-coordinator sees no tag that would link one lookup to another.
+The coordinator holds each partner's tags. For each pass the label party tags the people asked for, so its
+own table is only where it finds their columns, and a request that brings them needs none.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,89 +9,137 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from veilboost.boosting.errors import DataError
+from veilboost.boosting.features import Feature
 from veilboost.boosting.prediction import Scores
-from veilboost.party.alignment import Alignment
+from veilboost.party.alignment import Tagger, read
 from veilboost.party.attempt import PartyAttempt
 from veilboost.party.jobs.score import Scorer
 from veilboost.party.policy import permitted_datasets
-from veilboost.party.service import Ticket
+from veilboost.party.tables import Table
 from veilboost.party.tables.files import stamp
-from veilboost.services.api import LookupResponse, ScoredRow
+from veilboost.party.tables.rows import read_rows
+from veilboost.party.tickets import Ticket
+from veilboost.services import api
 from veilboost.services.errors import ServiceError
 from veilboost.services.specs import LookupSpec
-from veilboost.services.steps import Ready, Scored, Select, Step
-
-_POSITION = np.dtype("<u4")
+from veilboost.services.steps import Ask, Ready, Scored, Select, Selected, Step
 
 
 def steps(attempt: PartyAttempt, spec: LookupSpec) -> Iterator[Step]:
-    model, links = attempt.load(spec.base), attempt.links
+    model, [dataset] = attempt.load(spec.base), attempt.admission.datasets
     yield from attempt.open(model)
-    version = stamp(attempt.admission.datasets[0])
-    alignment = Alignment(attempt, features=model.part.used_features)
-    table, rows = alignment.table, (yield from alignment.rows())
-    scorer = Scorer(attempt, model.part, spec.reasons)
-    # The last place stays -1, for the IDs that `find` lacks.
-    position = np.full(len(table) + 1, -1)
-    position[rows] = np.arange(len(rows))
+    attempt.party.ledger.check_rows(1, attempt.config.policy)
+    features, version = model.part.used_features, stamp(dataset)
+    table = None if attempt.is_label_party and spec.by_rows else read(attempt, features=features)
+    tagger, scorer = Tagger(attempt), Scorer(attempt, model.part, spec.reasons)
+    if table is not None and not attempt.is_label_party:
+        yield from tagger.own(table)
     attempt.done = True
-    yield Ready(rows=len(rows))
+    yield Ready(rows=len(table or ()))
 
     while True:
-        request = attempt.expect(Select)
-        attempt.audit.acting_for(request.asked_by)
-        if not _is_current(attempt, spec) or stamp(attempt.admission.datasets[0]) != version:
-            text = f"{attempt.party.name}'s data set, policy or model has changed; try again"
-            raise ServiceError("stale", text)
+        select = attempt.expect(Select)
+        attempt.audit.acting_for(select.asked_by)
+        _check_admitted(attempt, spec)
+        # Whether an ID is known tells something too, so all that are asked for count.
+        attempt.party.ledger.charge_rows(select.rows, attempt.config.policy)
+        yield Selected(stale=table is not None and stamp(dataset) != version)
         if attempt.is_label_party:
-            ticket = _ticket(attempt, spec, request)
-            wanted = position[table.find(ticket.ids)]
-            chosen = np.unique(wanted[wanted >= 0]).astype(_POSITION)
-            ticket.response = _response(ticket.ids, wanted, chosen, None)
-            for link in links.peers.values():
-                link.send(chosen.tobytes())
+            yield from _lead(attempt, _Batch(attempt, spec, select.asks, table, features), tagger, scorer)
         else:
-            chosen = np.frombuffer(links.peers[spec.label_index].receive(), _POSITION)
-        attempt.audit.reveal("looked-up ids", "parties", len(chosen))
-        yield Ready(rows=len(chosen))
-        if not len(chosen):
-            continue
-        released = None
-        if scores := scorer.score(table, rows[chosen]):
-            ticket.response = _response(ticket.ids, wanted, chosen, scores)
-            if spec.released:
-                released = ticket.response
-                attempt.audit.reveal("ids and scores", "coordinator", len(ticket.ids))
-        links.memory_bytes = links.table_bytes
-        yield Scored(cost=attempt.cost(), released=released)
+            assert table is not None
+            rows = tagger.rows()
+            attempt.audit.reveal("looked-up ids", "parties", int(np.count_nonzero(rows >= 0)))
+            if len(rows):
+                scorer.score(table, rows, charge=False)
+            yield Scored(cost=attempt.cost())
+        attempt.links.memory_bytes = attempt.links.table_bytes
 
 
-def _is_current(attempt: PartyAttempt, spec: LookupSpec) -> bool:
+def _check_admitted(attempt: PartyAttempt, spec: LookupSpec) -> None:
+    """A change of the config holds at once, unlike one of the files."""
     config, admitted, [dataset] = attempt.admission.check(), attempt.config, attempt.admission.datasets
-    return (
-        config.policy == admitted.policy
-        and permitted_datasets(config, spec) == [dataset]
-        and config.withheld_from(dataset) == admitted.withheld_from(dataset)
-        and attempt.party.models.has(spec.base)
-    )
+    if (
+        config.policy != admitted.policy
+        or permitted_datasets(config, spec) != [dataset]
+        or config.withheld_from(dataset) != admitted.withheld_from(dataset)
+        or not attempt.party.models.has(spec.base)
+    ):
+        raise ServiceError("stale", f"{config.name}'s config or model has changed; try again")
 
 
-def _ticket(attempt: PartyAttempt, spec: LookupSpec, request: Select) -> Ticket:
-    if ticket := Ticket(request.ids) if spec.released else attempt.party.tickets.get(request.ticket):
-        return ticket
-    raise ServiceError("invalid", f"{attempt.party.name} knows of no such lookup")
+def _lead(attempt: PartyAttempt, batch: "_Batch", tagger: Tagger, scorer: Scorer) -> Iterator[Step]:
+    yield from tagger.asked(batch.table, np.unique(batch.rows[batch.rows >= 0]))
+    rows = tagger.rows()
+    scores = scorer.score(batch.table, rows, charge=False) if len(rows) else None
+    cost = attempt.cost()  # on record before anyone has them
+    released = batch.answer(rows, scores)
+    if released:
+        attempt.audit.reveal("ids and scores", "coordinator", len(batch.rows))
+    yield Scored(cost=cost, released=released)
 
 
-def _response(
-    ids: Sequence[str], wanted: NDArray[np.intp], chosen: NDArray[np.uint32], scores: Scores | None
-) -> LookupResponse:
-    """`wanted` is each ID's position among the common rows or -1, and `scores` follow `chosen`."""
-    found = {}
-    if scores:
-        for position, values in zip(chosen.tolist(), scores.values.T.tolist(), strict=True):
-            found[position] = dict(zip(scores.names, values, strict=True))
-    rows = [
-        ScoredRow(id=text, matched=position in found, scores=found.get(position, {}))
-        for text, position in zip(ids, wanted.tolist(), strict=True)
-    ]
-    return LookupResponse(rows=rows)
+class _Batch:
+    """The requests of one pass, at the label party. One that cannot be read fails alone."""
+
+    def __init__(
+        self,
+        attempt: PartyAttempt,
+        spec: LookupSpec,
+        asks: Sequence[Ask],
+        table: Table | None,
+        features: Sequence[Feature],
+    ) -> None:
+        self._attempt, self._features, self._released = attempt, features, spec.released
+        # The owner of a ticket that is gone has stopped waiting.
+        self._tickets = [
+            Ticket(ask.people)
+            if spec.released
+            else attempt.party.tickets.get(ask.ticket, Ticket(api.People()))
+            for ask in asks
+        ]
+        if table is None:
+            self.table = self._read()
+            self.rows: NDArray[np.intp] = np.arange(len(self.table))
+            self._ids: Sequence[str] = self.table.ids.tolist()
+        else:
+            self._ids = [text for ticket in self._tickets for text in ticket.people.ids]
+            self.table, self.rows = table, table.find(self._ids)
+
+    def answer(
+        self, scored: NDArray[np.intp], scores: Scores | None
+    ) -> tuple[api.LookupResponse | api.Failure, ...]:
+        """Settle the owner's tickets, and return the answers for the coordinator's callers."""
+        found = {}
+        if scores:
+            for row, values in zip(scored.tolist(), scores.values.T.tolist(), strict=True):
+                found[row] = dict(zip(scores.names, values, strict=True))
+        people = (
+            api.ScoredRow(id=text, matched=row in found, scores=found.get(row, {}))
+            for text, row in zip(self._ids, self.rows.tolist(), strict=True)
+        )
+        answers = [
+            ticket.failure or api.LookupResponse(rows=[next(people) for _ in range(ticket.people.count)])
+            for ticket in self._tickets
+        ]
+        for ticket, answer in zip(self._tickets, answers, strict=True):
+            ticket.settle(answer)
+        return tuple(answers) if self._released else ()
+
+    def _read(self) -> Table:
+        try:
+            return self._table(self._tickets)
+        except DataError:
+            for ticket in self._tickets:
+                try:
+                    self._table([ticket])
+                except DataError as error:  # it quotes the request, and goes back to whoever sent that
+                    ticket.failure = api.Failure(
+                        code="data", message=error.detail, party=self._attempt.party.name
+                    )
+        return self._table([ticket for ticket in self._tickets if not ticket.failure])
+
+    def _table(self, tickets: Sequence[Ticket]) -> Table:
+        rows = [row for ticket in tickets for row in ticket.people.rows]
+        return read_rows(self._attempt.admission.datasets[0], rows, self._features)

@@ -26,15 +26,17 @@ class Scorer:
         self._attempt, self._part, self._reasons = attempt, part, reasons
         self._predictor: Predictor | None = None
 
-    def score(self, table: Table, rows: NDArray[np.intp]) -> Scores | None:
+    def score(self, table: Table, rows: NDArray[np.intp], charge: bool = True) -> Scores | None:
+        """`charge` counts the rows against the budget."""
         attempt, ledger, policy = self._attempt, self._attempt.party.ledger, self._attempt.config.policy
         plan = attempt.expect(ScoringPlan)
         memory = estimate_scoring(plan, len(attempt.spec.parties), self._reasons).party_memory_bytes
         margin = table.base_margin(rows, plan.shape.outputs) if attempt.is_label_party else None
         # Charged only once every party has accepted, since a job that waits for memory asks many times.
-        ledger.check_rows(len(rows), policy)
+        ledger.check_rows(len(rows) * charge, policy)
         attempt.accept(plan, memory, rows=len(rows), shape=self._part.shape)
-        ledger.charge_rows(len(rows), policy)
+        if charge:
+            ledger.charge_rows(len(rows), policy)
         spec = attempt.spec
         self._predictor = self._predictor or make_predictor(
             attempt.new_session(), self._part, spec.label_index, spec.parties, self._reasons

@@ -22,9 +22,10 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19veilboost/v1/common.proto\x12\x0cveilboost.v1\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"F\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x12\n\x05party\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_party\"!\n\rEvaluationSet\x12\x10\n\x08\x64\x61tasets\x18\x01 \x03(\t\"*\n\x05Offer\x12\x0f\n\x07\x64\x61taset\x18\x01 \x01(\t\x12\x10\n\x08partners\x18\x02 \x03(\t\"P\n\x0f\x44ownloadRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0c\n\x04\x66ile\x18\x02 \x01(\t\x12\x15\n\x08\x61sked_by\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x0b\n\t_asked_by\"N\n\rLookupRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tasets\x18\x02 \x03(\t\x12\x0b\n\x03ids\x18\x03 \x03(\t\x12\x0f\n\x07reasons\x18\x04 \x01(\x08\"7\n\x0eLookupResponse\x12%\n\x04rows\x18\x01 \x03(\x0b\x32\x17.veilboost.v1.ScoredRow\"\x8c\x01\n\tScoredRow\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07matched\x18\x02 \x01(\x08\x12\x33\n\x06scores\x18\x03 \x03(\x0b\x32#.veilboost.v1.ScoredRow.ScoresEntry\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19veilboost/v1/common.proto\x12\x0cveilboost.v1\x1a\x1cgoogle/protobuf/struct.proto\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"F\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x12\n\x05party\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_party\"!\n\rEvaluationSet\x12\x10\n\x08\x64\x61tasets\x18\x01 \x03(\t\"*\n\x05Offer\x12\x0f\n\x07\x64\x61taset\x18\x01 \x01(\t\x12\x10\n\x08partners\x18\x02 \x03(\t\"P\n\x0f\x44ownloadRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0c\n\x04\x66ile\x18\x02 \x01(\t\x12\x15\n\x08\x61sked_by\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x0b\n\t_asked_by\"u\n\rLookupRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tasets\x18\x02 \x03(\t\x12\x0b\n\x03ids\x18\x03 \x03(\t\x12\x0f\n\x07reasons\x18\x04 \x01(\x08\x12%\n\x04rows\x18\x05 \x03(\x0b\x32\x17.google.protobuf.Struct\"7\n\x0eLookupResponse\x12%\n\x04rows\x18\x01 \x03(\x0b\x32\x17.veilboost.v1.ScoredRow\"\x8c\x01\n\tScoredRow\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07matched\x18\x02 \x01(\x08\x12\x33\n\x06scores\x18\x03 \x03(\x0b\x32#.veilboost.v1.ScoredRow.ScoresEntry\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,22 +34,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_SCOREDROW_SCORESENTRY']._loaded_options = None
   _globals['_SCOREDROW_SCORESENTRY']._serialized_options = b'8\001'
-  _globals['_CHUNK']._serialized_start=43
-  _globals['_CHUNK']._serialized_end=64
-  _globals['_FAILURE']._serialized_start=66
-  _globals['_FAILURE']._serialized_end=136
-  _globals['_EVALUATIONSET']._serialized_start=138
-  _globals['_EVALUATIONSET']._serialized_end=171
-  _globals['_OFFER']._serialized_start=173
-  _globals['_OFFER']._serialized_end=215
-  _globals['_DOWNLOADREQUEST']._serialized_start=217
-  _globals['_DOWNLOADREQUEST']._serialized_end=297
-  _globals['_LOOKUPREQUEST']._serialized_start=299
-  _globals['_LOOKUPREQUEST']._serialized_end=377
-  _globals['_LOOKUPRESPONSE']._serialized_start=379
-  _globals['_LOOKUPRESPONSE']._serialized_end=434
-  _globals['_SCOREDROW']._serialized_start=437
-  _globals['_SCOREDROW']._serialized_end=577
-  _globals['_SCOREDROW_SCORESENTRY']._serialized_start=532
-  _globals['_SCOREDROW_SCORESENTRY']._serialized_end=577
+  _globals['_CHUNK']._serialized_start=73
+  _globals['_CHUNK']._serialized_end=94
+  _globals['_FAILURE']._serialized_start=96
+  _globals['_FAILURE']._serialized_end=166
+  _globals['_EVALUATIONSET']._serialized_start=168
+  _globals['_EVALUATIONSET']._serialized_end=201
+  _globals['_OFFER']._serialized_start=203
+  _globals['_OFFER']._serialized_end=245
+  _globals['_DOWNLOADREQUEST']._serialized_start=247
+  _globals['_DOWNLOADREQUEST']._serialized_end=327
+  _globals['_LOOKUPREQUEST']._serialized_start=329
+  _globals['_LOOKUPREQUEST']._serialized_end=446
+  _globals['_LOOKUPRESPONSE']._serialized_start=448
+  _globals['_LOOKUPRESPONSE']._serialized_end=503
+  _globals['_SCOREDROW']._serialized_start=506
+  _globals['_SCOREDROW']._serialized_end=646
+  _globals['_SCOREDROW_SCORESENTRY']._serialized_start=601
+  _globals['_SCOREDROW_SCORESENTRY']._serialized_end=646
 # @@protoc_insertion_point(module_scope)

@@ -10,6 +10,7 @@ when one party is the cause, "veilboost-party".
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import struct_pb2 as _struct_pb2
 from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
@@ -166,17 +167,22 @@ class LookupRequest(_message.Message):
     DATASETS_FIELD_NUMBER: _builtins.int
     IDS_FIELD_NUMBER: _builtins.int
     REASONS_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A model's name or ID."""
     reasons: _builtins.bool
     """Add each party's contribution to the scores. Every party must allow reason codes."""
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """One "party/dataset" for each of the model's parties."""
+        """One "party/dataset" for each of the model's parties. With `rows`, the label party's may be left out."""
 
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """At most 1,000."""
+        """At most 1,000, of people in the label party's data set."""
+
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]:
+        """In place of `ids`: each person's ID and the label party's columns, by name."""
 
     def __init__(
         self,
@@ -185,10 +191,11 @@ class LookupRequest(_message.Message):
         datasets: _abc.Iterable[_builtins.str] | None = ...,
         ids: _abc.Iterable[_builtins.str] | None = ...,
         reasons: _builtins.bool = ...,
+        rows: _abc.Iterable[_struct_pb2.Struct] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["datasets", b"datasets", "ids", b"ids", "model", b"model", "reasons", b"reasons"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["datasets", b"datasets", "ids", b"ids", "model", b"model", "reasons", b"reasons", "rows", b"rows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -245,7 +252,7 @@ class ScoredRow(_message.Message):
     SCORES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     matched: _builtins.bool
-    """False if some party lacks this ID. There are then no scores."""
+    """False if the person takes no part in the join. There are then no scores."""
     @_builtins.property
     def scores(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
     def __init__(

@@ -28,7 +28,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from veilboost.services.stubs import common_pb2 as veilboost_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eveilboost/v1/coordinator.proto\x12\x0cveilboost.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19veilboost/v1/common.proto\"\xdf\x02\n\x0cTrainRequest\x12\x10\n\x08\x64\x61tasets\x18\x01 \x03(\t\x12\x18\n\x0blabel_party\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\'\n\x06params\x18\x03 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x12\n\x05model\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x0f\n\x07replace\x18\x05 \x01(\x08\x12\x1a\n\rcontinue_from\x18\x06 \x01(\tH\x02\x88\x01\x01\x12\x0f\n\x07\x64ry_run\x18\x07 \x01(\x08\x12\x18\n\x0brequest_key\x18\x08 \x01(\tH\x03\x88\x01\x01\x12\x14\n\x07holdout\x18\t \x01(\x01H\x04\x88\x01\x01\x12\x30\n\x0b\x65valuations\x18\n \x03(\x0b\x32\x1b.veilboost.v1.EvaluationSetB\x0e\n\x0c_label_partyB\x08\n\x06_modelB\x10\n\x0e_continue_fromB\x0e\n\x0c_request_keyB\n\n\x08_holdout\"j\n\x0cScoreRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tasets\x18\x02 \x03(\t\x12\x18\n\x0brequest_key\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07reasons\x18\x04 \x01(\x08\x42\x0e\n\x0c_request_key\"J\n\x0f\x44iscloseRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x18\n\x0brequest_key\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_request_key\"\x18\n\nJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"/\n\x0fListJobsRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x42\x08\n\x06_limit\"\x9b\x08\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\t\x12\r\n\x05stage\x18\x04 \x01(\t\x12\x10\n\x08\x64\x61tasets\x18\x05 \x03(\t\x12\x13\n\x0blabel_party\x18\x06 \x01(\t\x12\r\n\x05model\x18\x07 \x01(\t\x12\'\n\x06params\x18\x08 \x01(\x0b\x32\x17.google.protobuf.Struct\x12+\n\x07\x63reated\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x66inished\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08\x61ttempts\x18\x0b \x01(\r\x12\x11\n\x04rows\x18\x0c \x01(\rH\x00\x88\x01\x01\x12\x34\n\nparty_rows\x18\r \x03(\x0b\x32 .veilboost.v1.Job.PartyRowsEntry\x12(\n\x08\x65stimate\x18\x0e \x01(\x0b\x32\x16.veilboost.v1.Estimate\x12\x1a\n\rsetup_seconds\x18\x0f \x01(\x01H\x01\x88\x01\x01\x12\x0f\n\x07seconds\x18\x10 \x01(\x01\x12\x15\n\rtraffic_bytes\x18\x11 \x01(\x04\x12\x13\n\x0brounds_done\x18\x12 \x01(\r\x12/\n\x07metrics\x18\x13 \x03(\x0b\x32\x1e.veilboost.v1.Job.MetricsEntry\x12\"\n\x05trees\x18\x14 \x03(\x0b\x32\x13.veilboost.v1.Round\x12$\n\x05\x65rror\x18\x15 \x01(\x0b\x32\x15.veilboost.v1.Failure\x12\x14\n\x07holdout\x18\x16 \x01(\x01H\x02\x88\x01\x01\x12\x0f\n\x07reasons\x18\x17 \x01(\x08\x12+\n\x05gains\x18\x18 \x03(\x0b\x32\x1c.veilboost.v1.Job.GainsEntry\x12\x30\n\x0b\x65valuations\x18\x19 \x03(\x0b\x32\x1b.veilboost.v1.EvaluationSet\x12\x17\n\x0f\x65valuation_rows\x18\x1a \x03(\r\x12\x18\n\x0brounds_kept\x18\x1b \x01(\rH\x03\x88\x01\x01\x12\x15\n\x08\x61sked_by\x18\x1c \x01(\tH\x04\x88\x01\x01\x12%\n\x04spec\x18\x1d \x01(\x0b\x32\x17.google.protobuf.Struct\x1a\x30\n\x0ePartyRowsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a,\n\nGainsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x07\n\x05_rowsB\x10\n\x0e_setup_secondsB\n\n\x08_holdoutB\x0e\n\x0c_rounds_keptB\x0b\n\t_asked_by\"Z\n\x08\x45stimate\x12\x1a\n\x12party_memory_bytes\x18\x01 \x01(\x04\x12\x1b\n\x13\x64\x65\x61ler_memory_bytes\x18\x02 \x01(\x04\x12\x15\n\rtraffic_bytes\x18\x03 \x01(\x04\"\x9a\x01\n\x05Round\x12\x0f\n\x07seconds\x18\x01 \x01(\x01\x12\r\n\x05\x62ytes\x18\x02 \x01(\x04\x12\x0e\n\x06rounds\x18\x03 \x01(\r\x12\x31\n\x07metrics\x18\x04 \x03(\x0b\x32 .veilboost.v1.Round.MetricsEntry\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"*\n\x07JobList\x12\x1f\n\x04jobs\x18\x01 \x03(\x0b\x32\x11.veilboost.v1.Job\"\x1d\n\x0cModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"\xb0\x02\n\x05Model\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08\x64\x61tasets\x18\x03 \x03(\t\x12\x13\n\x0blabel_party\x18\x04 \x01(\t\x12\'\n\x06params\x18\x05 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0e\n\x06rounds\x18\x06 \x01(\r\x12\x0c\n\x04rows\x18\x07 \x01(\r\x12+\n\x07\x63reated\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x07holdout\x18\t \x01(\x01H\x00\x88\x01\x01\x12\x1a\n\rheld_out_rows\x18\n \x01(\rH\x01\x88\x01\x01\x12\x15\n\x08\x61sked_by\x18\x0b \x01(\tH\x02\x88\x01\x01\x42\n\n\x08_holdoutB\x10\n\x0e_held_out_rowsB\x0b\n\t_asked_by\"0\n\tModelList\x12#\n\x06models\x18\x01 \x03(\x0b\x32\x13.veilboost.v1.Model\"\x98\x01\n\x0bPartyStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x11\n\treachable\x18\x03 \x01(\x08\x12\x14\n\x07problem\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08\x64\x61tasets\x18\x05 \x03(\t\x12#\n\x06offers\x18\x06 \x03(\x0b\x32\x13.veilboost.v1.OfferB\n\n\x08_problem\"7\n\tPartyList\x12*\n\x07parties\x18\x01 \x03(\x0b\x32\x19.veilboost.v1.PartyStatus2\xe6\x07\n\x0b\x43oordinator\x12\x36\n\x05Train\x12\x1a.veilboost.v1.TrainRequest\x1a\x11.veilboost.v1.Job\x12\x36\n\x05Score\x12\x1a.veilboost.v1.ScoreRequest\x1a\x11.veilboost.v1.Job\x12\x43\n\x06Lookup\x12\x1b.veilboost.v1.LookupRequest\x1a\x1c.veilboost.v1.LookupResponse\x12>\n\nImportance\x12\x1d.veilboost.v1.DiscloseRequest\x1a\x11.veilboost.v1.Job\x12:\n\x06\x45xport\x12\x1d.veilboost.v1.DiscloseRequest\x1a\x11.veilboost.v1.Job\x12\x35\n\x06GetJob\x12\x18.veilboost.v1.JobRequest\x1a\x11.veilboost.v1.Job\x12\x39\n\x08WatchJob\x12\x18.veilboost.v1.JobRequest\x1a\x11.veilboost.v1.Job0\x01\x12@\n\x08ListJobs\x12\x1d.veilboost.v1.ListJobsRequest\x1a\x15.veilboost.v1.JobList\x12\x38\n\tCancelJob\x12\x18.veilboost.v1.JobRequest\x1a\x11.veilboost.v1.Job\x12\x38\n\tResumeJob\x12\x18.veilboost.v1.JobRequest\x1a\x11.veilboost.v1.Job\x12=\n\tDeleteJob\x12\x18.veilboost.v1.JobRequest\x1a\x16.google.protobuf.Empty\x12@\n\x08\x44ownload\x12\x1d.veilboost.v1.DownloadRequest\x1a\x13.veilboost.v1.Chunk0\x01\x12;\n\x08GetModel\x12\x1a.veilboost.v1.ModelRequest\x1a\x13.veilboost.v1.Model\x12=\n\nListModels\x12\x16.google.protobuf.Empty\x1a\x17.veilboost.v1.ModelList\x12\x41\n\x0b\x44\x65leteModel\x12\x1a.veilboost.v1.ModelRequest\x1a\x16.google.protobuf.Empty\x12>\n\x0bListParties\x12\x16.google.protobuf.Empty\x1a\x17.veilboost.v1.PartyListb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eveilboost/v1/coordinator.proto\x12\x0cveilboost.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19veilboost/v1/common.proto\"\xfb\x02\n\x0cTrainRequest\x12\x10\n\x08\x64\x61tasets\x18\x01 \x03(\t\x12\x18\n\x0blabel_party\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\'\n\x06params\x18\x03 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x12\n\x05model\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x0f\n\x07replace\x18\x05 \x01(\x08\x12\x1a\n\rcontinue_from\x18\x06 \x01(\tH\x02\x88\x01\x01\x12\x0f\n\x07\x64ry_run\x18\x07 \x01(\x08\x12\x18\n\x0brequest_key\x18\x08 \x01(\tH\x03\x88\x01\x01\x12\x14\n\x07holdout\x18\t \x01(\x01H\x04\x88\x01\x01\x12\x30\n\x0b\x65valuations\x18\n \x03(\x0b\x32\x1b.veilboost.v1.EvaluationSet\x12\x11\n\x04join\x18\x0b \x01(\tH\x05\x88\x01\x01\x42\x0e\n\x0c_label_partyB\x08\n\x06_modelB\x10\n\x0e_continue_fromB\x0e\n\x0c_request_keyB\n\n\x08_holdoutB\x07\n\x05_join\"j\n\x0cScoreRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tasets\x18\x02 \x03(\t\x12\x18\n\x0brequest_key\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07reasons\x18\x04 \x01(\x08\x42\x0e\n\x0c_request_key\"J\n\x0f\x44iscloseRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x18\n\x0brequest_key\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_request_key\"\x18\n\nJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"/\n\x0fListJobsRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x42\x08\n\x06_limit\"\xfc\x08\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\t\x12\r\n\x05stage\x18\x04 \x01(\t\x12\x10\n\x08\x64\x61tasets\x18\x05 \x03(\t\x12\x13\n\x0blabel_party\x18\x06 \x01(\t\x12\r\n\x05model\x18\x07 \x01(\t\x12\'\n\x06params\x18\x08 \x01(\x0b\x32\x17.google.protobuf.Struct\x12+\n\x07\x63reated\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x66inished\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08\x61ttempts\x18\x0b \x01(\r\x12\x11\n\x04rows\x18\x0c \x01(\rH\x00\x88\x01\x01\x12\x34\n\nparty_rows\x18\r \x03(\x0b\x32 .veilboost.v1.Job.PartyRowsEntry\x12(\n\x08\x65stimate\x18\x0e \x01(\x0b\x32\x16.veilboost.v1.Estimate\x12\x1a\n\rsetup_seconds\x18\x0f \x01(\x01H\x01\x88\x01\x01\x12\x0f\n\x07seconds\x18\x10 \x01(\x01\x12\x15\n\rtraffic_bytes\x18\x11 \x01(\x04\x12\x13\n\x0brounds_done\x18\x12 \x01(\r\x12/\n\x07metrics\x18\x13 \x03(\x0b\x32\x1e.veilboost.v1.Job.MetricsEntry\x12\"\n\x05trees\x18\x14 \x03(\x0b\x32\x13.veilboost.v1.Round\x12$\n\x05\x65rror\x18\x15 \x01(\x0b\x32\x15.veilboost.v1.Failure\x12\x14\n\x07holdout\x18\x16 \x01(\x01H\x02\x88\x01\x01\x12\x0f\n\x07reasons\x18\x17 \x01(\x08\x12+\n\x05gains\x18\x18 \x03(\x0b\x32\x1c.veilboost.v1.Job.GainsEntry\x12\x30\n\x0b\x65valuations\x18\x19 \x03(\x0b\x32\x1b.veilboost.v1.EvaluationSet\x12\x17\n\x0f\x65valuation_rows\x18\x1a \x03(\r\x12\x18\n\x0brounds_kept\x18\x1b \x01(\rH\x03\x88\x01\x01\x12\x15\n\x08\x61sked_by\x18\x1c \x01(\tH\x04\x88\x01\x01\x12%\n\x04spec\x18\x1d \x01(\x0b\x32\x17.google.protobuf.Struct\x12/\n\x07matched\x18\x1e \x03(\x0b\x32\x1e.veilboost.v1.Job.MatchedEntry\x1a\x30\n\x0ePartyRowsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a,\n\nGainsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a.\n\x0cMatchedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x42\x07\n\x05_rowsB\x10\n\x0e_setup_secondsB\n\n\x08_holdoutB\x0e\n\x0c_rounds_keptB\x0b\n\t_asked_by\"Z\n\x08\x45stimate\x12\x1a\n\x12party_memory_bytes\x18\x01 \x01(\x04\x12\x1b\n\x13\x64\x65\x61ler_memory_bytes\x18\x02 \x01(\x04\x12\x15\n\rtraffic_bytes\x18\x03 \x01(\x04\"\x9a\x01\n\x05Round\x12\x0f\n\x07seconds\x18\x01 \x01(\x01\x12\r\n\x05\x62ytes\x18\x02 \x01(\x04\x12\x0e\n\x06rounds\x18\x03 \x01(\r\x12\x31\n\x07metrics\x18\x04 \x03(\x0b\x32 .veilboost.v1.Round.MetricsEntry\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"*\n\x07JobList\x12\x1f\n\x04jobs\x18\x01 \x03(\x0b\x32\x11.veilboost.v1.Job\"\x1d\n\x0cModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"\xbe\x02\n\x05Model\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08\x64\x61tasets\x18\x03 \x03(\t\x12\x13\n\x0blabel_party\x18\x04 \x01(\t\x12\'\n\x06params\x18\x05 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0e\n\x06rounds\x18\x06 \x01(\r\x12\x0c\n\x04rows\x18\x07 \x01(\r\x12+\n\x07\x63reated\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x07holdout\x18\t \x01(\x01H\x00\x88\x01\x01\x12\x1a\n\rheld_out_rows\x18\n \x01(\rH\x01\x88\x01\x01\x12\x15\n\x08\x61sked_by\x18\x0b \x01(\tH\x02\x88\x01\x01\x12\x0c\n\x04join\x18\x0c \x01(\tB\n\n\x08_holdoutB\x10\n\x0e_held_out_rowsB\x0b\n\t_asked_by\"0\n\tModelList\x12#\n\x06models\x18\x01 \x03(\x0b\x32\x13.veilboost.v1.Model\"\x98\x01\n\x0bPartyStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x11\n\treachable\x18\x03 \x01(\x08\x12\x14\n\x07problem\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08\x64\x61tasets\x18\x05 \x03(\t\x12#\n\x06offers\x18\x06 \x03(\x0b\x32\x13.veilboost.v1.OfferB\n\n\x08_problem\"7\n\tPartyList\x12*\n\x07parties\x18\x01 \x03(\x0b\x32\x19.veilboost.v1.PartyStatus2\xe6\x07\n\x0b\x43oordinator\x12\x36\n\x05Train\x12\x1a.veilboost.v1.TrainRequest\x1a\x11.veilboost.v1.Job\x12\x36\n\x05Score\x12\x1a.veilboost.v1.ScoreRequest\x1a\x11.veilboost.v1.Job\x12\x43\n\x06Lookup\x12\x1b.veilboost.v1.LookupRequest\x1a\x1c.veilboost.v1.LookupResponse\x12>\n\nImportance\x12\x1d.veilboost.v1.DiscloseRequest\x1a\x11.veilboost.v1.Job\x12:\n\x06\x45xport\x12\x1d.veilboost.v1.DiscloseRequest\x1a\x11.veilboost.v1.Job\x12\x35\n\x06GetJob\x12\x18.veilboost.v1.JobRequest\x1a\x11.veilboost.v1.Job\x12\x39\n\x08WatchJob\x12\x18.veilboost.v1.JobRequest\x1a\x11.veilboost.v1.Job0\x01\x12@\n\x08ListJobs\x12\x1d.veilboost.v1.ListJobsRequest\x1a\x15.veilboost.v1.JobList\x12\x38\n\tCancelJob\x12\x18.veilboost.v1.JobRequest\x1a\x11.veilboost.v1.Job\x12\x38\n\tResumeJob\x12\x18.veilboost.v1.JobRequest\x1a\x11.veilboost.v1.Job\x12=\n\tDeleteJob\x12\x18.veilboost.v1.JobRequest\x1a\x16.google.protobuf.Empty\x12@\n\x08\x44ownload\x12\x1d.veilboost.v1.DownloadRequest\x1a\x13.veilboost.v1.Chunk0\x01\x12;\n\x08GetModel\x12\x1a.veilboost.v1.ModelRequest\x1a\x13.veilboost.v1.Model\x12=\n\nListModels\x12\x16.google.protobuf.Empty\x1a\x17.veilboost.v1.ModelList\x12\x41\n\x0b\x44\x65leteModel\x12\x1a.veilboost.v1.ModelRequest\x1a\x16.google.protobuf.Empty\x12>\n\x0bListParties\x12\x16.google.protobuf.Empty\x1a\x17.veilboost.v1.PartyListb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,44 +41,48 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOB_METRICSENTRY']._serialized_options = b'8\001'
   _globals['_JOB_GAINSENTRY']._loaded_options = None
   _globals['_JOB_GAINSENTRY']._serialized_options = b'8\001'
+  _globals['_JOB_MATCHEDENTRY']._loaded_options = None
+  _globals['_JOB_MATCHEDENTRY']._serialized_options = b'8\001'
   _globals['_ROUND_METRICSENTRY']._loaded_options = None
   _globals['_ROUND_METRICSENTRY']._serialized_options = b'8\001'
   _globals['_TRAINREQUEST']._serialized_start=168
-  _globals['_TRAINREQUEST']._serialized_end=519
-  _globals['_SCOREREQUEST']._serialized_start=521
-  _globals['_SCOREREQUEST']._serialized_end=627
-  _globals['_DISCLOSEREQUEST']._serialized_start=629
-  _globals['_DISCLOSEREQUEST']._serialized_end=703
-  _globals['_JOBREQUEST']._serialized_start=705
-  _globals['_JOBREQUEST']._serialized_end=729
-  _globals['_LISTJOBSREQUEST']._serialized_start=731
-  _globals['_LISTJOBSREQUEST']._serialized_end=778
-  _globals['_JOB']._serialized_start=781
-  _globals['_JOB']._serialized_end=1832
-  _globals['_JOB_PARTYROWSENTRY']._serialized_start=1622
-  _globals['_JOB_PARTYROWSENTRY']._serialized_end=1670
-  _globals['_JOB_METRICSENTRY']._serialized_start=1672
-  _globals['_JOB_METRICSENTRY']._serialized_end=1718
-  _globals['_JOB_GAINSENTRY']._serialized_start=1720
-  _globals['_JOB_GAINSENTRY']._serialized_end=1764
-  _globals['_ESTIMATE']._serialized_start=1834
-  _globals['_ESTIMATE']._serialized_end=1924
-  _globals['_ROUND']._serialized_start=1927
-  _globals['_ROUND']._serialized_end=2081
-  _globals['_ROUND_METRICSENTRY']._serialized_start=1672
-  _globals['_ROUND_METRICSENTRY']._serialized_end=1718
-  _globals['_JOBLIST']._serialized_start=2083
-  _globals['_JOBLIST']._serialized_end=2125
-  _globals['_MODELREQUEST']._serialized_start=2127
-  _globals['_MODELREQUEST']._serialized_end=2156
-  _globals['_MODEL']._serialized_start=2159
-  _globals['_MODEL']._serialized_end=2463
-  _globals['_MODELLIST']._serialized_start=2465
-  _globals['_MODELLIST']._serialized_end=2513
-  _globals['_PARTYSTATUS']._serialized_start=2516
-  _globals['_PARTYSTATUS']._serialized_end=2668
-  _globals['_PARTYLIST']._serialized_start=2670
-  _globals['_PARTYLIST']._serialized_end=2725
-  _globals['_COORDINATOR']._serialized_start=2728
-  _globals['_COORDINATOR']._serialized_end=3726
+  _globals['_TRAINREQUEST']._serialized_end=547
+  _globals['_SCOREREQUEST']._serialized_start=549
+  _globals['_SCOREREQUEST']._serialized_end=655
+  _globals['_DISCLOSEREQUEST']._serialized_start=657
+  _globals['_DISCLOSEREQUEST']._serialized_end=731
+  _globals['_JOBREQUEST']._serialized_start=733
+  _globals['_JOBREQUEST']._serialized_end=757
+  _globals['_LISTJOBSREQUEST']._serialized_start=759
+  _globals['_LISTJOBSREQUEST']._serialized_end=806
+  _globals['_JOB']._serialized_start=809
+  _globals['_JOB']._serialized_end=1957
+  _globals['_JOB_PARTYROWSENTRY']._serialized_start=1699
+  _globals['_JOB_PARTYROWSENTRY']._serialized_end=1747
+  _globals['_JOB_METRICSENTRY']._serialized_start=1749
+  _globals['_JOB_METRICSENTRY']._serialized_end=1795
+  _globals['_JOB_GAINSENTRY']._serialized_start=1797
+  _globals['_JOB_GAINSENTRY']._serialized_end=1841
+  _globals['_JOB_MATCHEDENTRY']._serialized_start=1843
+  _globals['_JOB_MATCHEDENTRY']._serialized_end=1889
+  _globals['_ESTIMATE']._serialized_start=1959
+  _globals['_ESTIMATE']._serialized_end=2049
+  _globals['_ROUND']._serialized_start=2052
+  _globals['_ROUND']._serialized_end=2206
+  _globals['_ROUND_METRICSENTRY']._serialized_start=1749
+  _globals['_ROUND_METRICSENTRY']._serialized_end=1795
+  _globals['_JOBLIST']._serialized_start=2208
+  _globals['_JOBLIST']._serialized_end=2250
+  _globals['_MODELREQUEST']._serialized_start=2252
+  _globals['_MODELREQUEST']._serialized_end=2281
+  _globals['_MODEL']._serialized_start=2284
+  _globals['_MODEL']._serialized_end=2602
+  _globals['_MODELLIST']._serialized_start=2604
+  _globals['_MODELLIST']._serialized_end=2652
+  _globals['_PARTYSTATUS']._serialized_start=2655
+  _globals['_PARTYSTATUS']._serialized_end=2807
+  _globals['_PARTYLIST']._serialized_start=2809
+  _globals['_PARTYLIST']._serialized_end=2864
+  _globals['_COORDINATOR']._serialized_start=2867
+  _globals['_COORDINATOR']._serialized_end=3865
 # @@protoc_insertion_point(module_scope)

@@ -38,6 +38,7 @@ class TrainRequest(_message.Message):
     REQUEST_KEY_FIELD_NUMBER: _builtins.int
     HOLDOUT_FIELD_NUMBER: _builtins.int
     EVALUATIONS_FIELD_NUMBER: _builtins.int
+    JOIN_FIELD_NUMBER: _builtins.int
     label_party: _builtins.str
     """Default: the first party."""
     model: _builtins.str
@@ -52,6 +53,10 @@ class TrainRequest(_message.Message):
     """A request that repeats an earlier one's key gets that job and starts no other."""
     holdout: _builtins.float
     """The share of the common rows to validate on and not train on. The report stays at the label party."""
+    join: _builtins.str
+    """"inner" by default. With "left", all the label party's rows take part, and a partner's columns are
+    missing where it lacks the person.
+    """
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """One "party/dataset" for each of 2 to 8 parties. Ties between splits go to the earlier one."""
@@ -77,15 +82,18 @@ class TrainRequest(_message.Message):
         request_key: _builtins.str | None = ...,
         holdout: _builtins.float | None = ...,
         evaluations: _abc.Iterable[_common_pb2.EvaluationSet] | None = ...,
+        join: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from", "_holdout", b"_holdout", "_label_party", b"_label_party", "_model", b"_model", "_request_key", b"_request_key", "continue_from", b"continue_from", "holdout", b"holdout", "label_party", b"label_party", "model", b"model", "params", b"params", "request_key", b"request_key"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from", "_holdout", b"_holdout", "_join", b"_join", "_label_party", b"_label_party", "_model", b"_model", "_request_key", b"_request_key", "continue_from", b"continue_from", "holdout", b"holdout", "join", b"join", "label_party", b"label_party", "model", b"model", "params", b"params", "request_key", b"request_key"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from", "_holdout", b"_holdout", "_label_party", b"_label_party", "_model", b"_model", "_request_key", b"_request_key", "continue_from", b"continue_from", "datasets", b"datasets", "dry_run", b"dry_run", "evaluations", b"evaluations", "holdout", b"holdout", "label_party", b"label_party", "model", b"model", "params", b"params", "replace", b"replace", "request_key", b"request_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from", "_holdout", b"_holdout", "_join", b"_join", "_label_party", b"_label_party", "_model", b"_model", "_request_key", b"_request_key", "continue_from", b"continue_from", "datasets", b"datasets", "dry_run", b"dry_run", "evaluations", b"evaluations", "holdout", b"holdout", "join", b"join", "label_party", b"label_party", "model", b"model", "params", b"params", "replace", b"replace", "request_key", b"request_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__continue_from: _TypeAlias = _typing.Literal["continue_from"]  # noqa: Y015
     _WhichOneofArgType__continue_from: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from"]  # noqa: Y015
     _WhichOneofReturnType__holdout: _TypeAlias = _typing.Literal["holdout"]  # noqa: Y015
     _WhichOneofArgType__holdout: _TypeAlias = _typing.Literal["_holdout", b"_holdout"]  # noqa: Y015
+    _WhichOneofReturnType__join: _TypeAlias = _typing.Literal["join"]  # noqa: Y015
+    _WhichOneofArgType__join: _TypeAlias = _typing.Literal["_join", b"_join"]  # noqa: Y015
     _WhichOneofReturnType__label_party: _TypeAlias = _typing.Literal["label_party"]  # noqa: Y015
     _WhichOneofArgType__label_party: _TypeAlias = _typing.Literal["_label_party", b"_label_party"]  # noqa: Y015
     _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
@@ -96,6 +104,8 @@ class TrainRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__continue_from) -> _WhichOneofReturnType__continue_from | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__holdout) -> _WhichOneofReturnType__holdout | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__join) -> _WhichOneofReturnType__join | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__label_party) -> _WhichOneofReturnType__label_party | None: ...
     @_typing.overload
@@ -270,6 +280,26 @@ class Job(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class MatchedEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
@@ -299,6 +329,7 @@ class Job(_message.Message):
     ROUNDS_KEPT_FIELD_NUMBER: _builtins.int
     ASKED_BY_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
+    MATCHED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     kind: _builtins.str
     """train, score, importance or export."""
@@ -312,7 +343,7 @@ class Job(_message.Message):
     attempts: _builtins.int
     """Each attempt has new randomness."""
     rows: _builtins.int
-    """Rows common to all parties."""
+    """The rows of the join."""
     setup_seconds: _builtins.float
     """Reading, matching, binning and the first exchange, in the last attempt."""
     seconds: _builtins.float
@@ -336,7 +367,7 @@ class Job(_message.Message):
     def finished(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def party_rows(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """Rows in each party's data set, of which `rows` matched."""
+        """Rows in each party's data set."""
 
     @_builtins.property
     def estimate(self) -> Global___Estimate: ...
@@ -361,6 +392,10 @@ class Job(_message.Message):
     @_builtins.property
     def spec(self) -> _struct_pb2.Struct:
         """All that was asked, as the parties agree to it."""
+
+    @_builtins.property
+    def matched(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """Of a left join: how many of its rows each partner has."""
 
     def __init__(
         self,
@@ -394,10 +429,11 @@ class Job(_message.Message):
         rounds_kept: _builtins.int | None = ...,
         asked_by: _builtins.str | None = ...,
         spec: _struct_pb2.Struct | None = ...,
+        matched: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "asked_by", b"asked_by", "created", b"created", "error", b"error", "estimate", b"estimate", "finished", b"finished", "holdout", b"holdout", "params", b"params", "rounds_kept", b"rounds_kept", "rows", b"rows", "setup_seconds", b"setup_seconds", "spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "asked_by", b"asked_by", "attempts", b"attempts", "created", b"created", "datasets", b"datasets", "error", b"error", "estimate", b"estimate", "evaluation_rows", b"evaluation_rows", "evaluations", b"evaluations", "finished", b"finished", "gains", b"gains", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "metrics", b"metrics", "model", b"model", "params", b"params", "party_rows", b"party_rows", "reasons", b"reasons", "rounds_done", b"rounds_done", "rounds_kept", b"rounds_kept", "rows", b"rows", "seconds", b"seconds", "setup_seconds", b"setup_seconds", "spec", b"spec", "stage", b"stage", "state", b"state", "traffic_bytes", b"traffic_bytes", "trees", b"trees"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "asked_by", b"asked_by", "attempts", b"attempts", "created", b"created", "datasets", b"datasets", "error", b"error", "estimate", b"estimate", "evaluation_rows", b"evaluation_rows", "evaluations", b"evaluations", "finished", b"finished", "gains", b"gains", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "matched", b"matched", "metrics", b"metrics", "model", b"model", "params", b"params", "party_rows", b"party_rows", "reasons", b"reasons", "rounds_done", b"rounds_done", "rounds_kept", b"rounds_kept", "rows", b"rows", "seconds", b"seconds", "setup_seconds", b"setup_seconds", "spec", b"spec", "stage", b"stage", "state", b"state", "traffic_bytes", b"traffic_bytes", "trees", b"trees"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
     _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015
@@ -557,6 +593,7 @@ class Model(_message.Message):
     HOLDOUT_FIELD_NUMBER: _builtins.int
     HELD_OUT_ROWS_FIELD_NUMBER: _builtins.int
     ASKED_BY_FIELD_NUMBER: _builtins.int
+    JOIN_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The ID of the job that made it."""
     name: _builtins.str
@@ -567,6 +604,7 @@ class Model(_message.Message):
     held_out_rows: _builtins.int
     """Of `rows`. Release 0.1 did not record them."""
     asked_by: _builtins.str
+    join: _builtins.str
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -587,10 +625,11 @@ class Model(_message.Message):
         holdout: _builtins.float | None = ...,
         held_out_rows: _builtins.int | None = ...,
         asked_by: _builtins.str | None = ...,
+        join: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "params", b"params"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "datasets", b"datasets", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "label_party", b"label_party", "name", b"name", "params", b"params", "rounds", b"rounds", "rows", b"rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "datasets", b"datasets", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "join", b"join", "label_party", b"label_party", "name", b"name", "params", b"params", "rounds", b"rounds", "rows", b"rows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
     _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015

@@ -5,7 +5,6 @@ import warnings
 
 from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from veilboost.services.stubs import common_pb2 as veilboost_dot_v1_dot_common__pb2
-from veilboost.services.stubs import dealer_pb2 as veilboost_dot_v1_dot_dealer__pb2
 from veilboost.services.stubs import party_pb2 as veilboost_dot_v1_dot_party__pb2
 
 GRPC_GENERATED_VERSION = '1.66.2'
@@ -44,7 +43,7 @@ class DealerStub(object):
                 _registered_method=True)
         self.Lookup = channel.unary_unary(
                 '/veilboost.v1.Dealer/Lookup',
-                request_serializer=veilboost_dot_v1_dot_dealer__pb2.TicketRequest.SerializeToString,
+                request_serializer=veilboost_dot_v1_dot_party__pb2.Step.SerializeToString,
                 response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                 _registered_method=True)
         self.Refresh = channel.unary_unary(
@@ -66,7 +65,8 @@ class DealerServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Lookup(self, request, context):
-        """Drives a lookup for the model's label party, which holds the IDs and gets the scores.
+        """Drives a lookup for the model's label party, which holds the IDs and gets the scores. The step is a
+        TicketLookup.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -89,7 +89,7 @@ def add_DealerServicer_to_server(servicer, server):
             ),
             'Lookup': grpc.unary_unary_rpc_method_handler(
                     servicer.Lookup,
-                    request_deserializer=veilboost_dot_v1_dot_dealer__pb2.TicketRequest.FromString,
+                    request_deserializer=veilboost_dot_v1_dot_party__pb2.Step.FromString,
                     response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             ),
             'Refresh': grpc.unary_unary_rpc_method_handler(
@@ -150,7 +150,7 @@ class Dealer(object):
             request,
             target,
             '/veilboost.v1.Dealer/Lookup',
-            veilboost_dot_v1_dot_dealer__pb2.TicketRequest.SerializeToString,
+            veilboost_dot_v1_dot_party__pb2.Step.SerializeToString,
             google_dot_protobuf_dot_empty__pb2.Empty.FromString,
             options,
             channel_credentials,

@@ -7,7 +7,6 @@ from collections import abc as _abc
 from google.protobuf import empty_pb2 as _empty_pb2
 from grpc import aio as _aio
 from veilboost.services.stubs import common_pb2 as _common_pb2
-from veilboost.services.stubs import dealer_pb2 as _dealer_pb2
 from veilboost.services.stubs import party_pb2 as _party_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -38,8 +37,10 @@ class DealerStub:
     """The caller's own seed and corrections for one session. It can be opened once, and the dealer runs only
     a few MiB ahead of the reader.
     """
-    Lookup: _grpc.UnaryUnaryMultiCallable[_dealer_pb2.TicketRequest, _empty_pb2.Empty]
-    """Drives a lookup for the model's label party, which holds the IDs and gets the scores."""
+    Lookup: _grpc.UnaryUnaryMultiCallable[_party_pb2.Step, _empty_pb2.Empty]
+    """Drives a lookup for the model's label party, which holds the IDs and gets the scores. The step is a
+    TicketLookup.
+    """
     Refresh: _grpc.UnaryUnaryMultiCallable[_empty_pb2.Empty, _empty_pb2.Empty]
     """The caller's model parts have changed, so the coordinator asks the parties for their lists again."""
 
@@ -50,8 +51,10 @@ class DealerAsyncStub(DealerStub):
     """The caller's own seed and corrections for one session. It can be opened once, and the dealer runs only
     a few MiB ahead of the reader.
     """
-    Lookup: _aio.UnaryUnaryMultiCallable[_dealer_pb2.TicketRequest, _empty_pb2.Empty]  # type: ignore[assignment]
-    """Drives a lookup for the model's label party, which holds the IDs and gets the scores."""
+    Lookup: _aio.UnaryUnaryMultiCallable[_party_pb2.Step, _empty_pb2.Empty]  # type: ignore[assignment]
+    """Drives a lookup for the model's label party, which holds the IDs and gets the scores. The step is a
+    TicketLookup.
+    """
     Refresh: _aio.UnaryUnaryMultiCallable[_empty_pb2.Empty, _empty_pb2.Empty]  # type: ignore[assignment]
     """The caller's model parts have changed, so the coordinator asks the parties for their lists again."""
 
@@ -69,10 +72,12 @@ class DealerServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def Lookup(
         self,
-        request: _dealer_pb2.TicketRequest,
+        request: _party_pb2.Step,
         context: _ServicerContext,
     ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
-        """Drives a lookup for the model's label party, which holds the IDs and gets the scores."""
+        """Drives a lookup for the model's label party, which holds the IDs and gets the scores. The step is a
+        TicketLookup.
+        """
 
     @_abc_1.abstractmethod
     def Refresh(

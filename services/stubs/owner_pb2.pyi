@@ -262,12 +262,13 @@ class OwnModel(_message.Message):
     OUTPUTS_FIELD_NUMBER: _builtins.int
     APPROVED_FIELD_NUMBER: _builtins.int
     DELETED_FIELD_NUMBER: _builtins.int
+    JOIN_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
     label_party: _builtins.str
     rounds: _builtins.int
     rows: _builtins.int
-    """Rows common to all parties, those held out included."""
+    """The rows of the join, those held out included."""
     holdout: _builtins.float
     held_out_rows: _builtins.int
     asked_by: _builtins.str
@@ -275,6 +276,7 @@ class OwnModel(_message.Message):
     """How many numbers it gives the label party for each person."""
     approved: _builtins.bool
     """Whether this party lets it score."""
+    join: _builtins.str
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -312,10 +314,11 @@ class OwnModel(_message.Message):
         outputs: _builtins.int = ...,
         approved: _builtins.bool = ...,
         deleted: _timestamp_pb2.Timestamp | None = ...,
+        join: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "deleted", b"deleted", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "params", b"params"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "approved", b"approved", "asked_by", b"asked_by", "classes", b"classes", "created", b"created", "datasets", b"datasets", "deleted", b"deleted", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "label_party", b"label_party", "name", b"name", "outputs", b"outputs", "params", b"params", "rounds", b"rounds", "rows", b"rows", "split_counts", b"split_counts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "approved", b"approved", "asked_by", b"asked_by", "classes", b"classes", "created", b"created", "datasets", b"datasets", "deleted", b"deleted", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "join", b"join", "label_party", b"label_party", "name", b"name", "outputs", b"outputs", "params", b"params", "rounds", b"rounds", "rows", b"rows", "split_counts", b"split_counts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
     _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015

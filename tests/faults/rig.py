@@ -20,8 +20,8 @@ _DEALING = "services.streams:BoundedOutbox.send"
 # For each stage: the kind of job, who can be stopped there, and where.
 STAGES = {
     "admitting": ("train", PARTIES, Point("party.ledger:Ledger.charge_job")),
-    "agreeing on the tag key": ("train", PARTIES, Point("party.links:Links.agree_key")),
-    "matching": ("train", [HUB], Point("coordinator.attempt:Attempt.match")),
+    "agreeing on the tag key": ("train", PARTIES, Point("party.links:Links.agree_keys")),
+    "matching": ("train", [HUB], Point("coordinator.matching:Matcher.match")),
     "setting up": ("train", PARTIES, Point(_EXCHANGE, calls=4)),
     "in a tree": ("train", PARTIES, Point(_EXCHANGE, calls=400)),
     "dealing": ("train", [HUB], Point(_DEALING, calls=7)),

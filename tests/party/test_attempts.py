@@ -3,6 +3,7 @@
 from contextlib import ExitStack, closing
 from queue import SimpleQueue
 
+import numpy as np
 import pytest
 
 from tests.servers import HUB, PARAMS
@@ -59,11 +60,10 @@ def test_parties_given_different_jobs_stop_before_any_tag(opened):
     assert any("do not have the same job" in remote.refusal() for remote in remotes)
 
 
-def test_parties_given_different_rows_stop(opened):
-    remotes = aligning(opened("bank"), opened("telco"))
-    for skipped, remote in enumerate(remotes):
-        remote.tell(bytes(next(remote.reports).tags()[16 * skipped :]))
-    assert any("do not have the same common rows" in remote.refusal() for remote in remotes)
+def test_a_position_among_no_tags_of_the_party_is_refused(opened):
+    _, telco = aligning(opened("bank"), opened("telco"))
+    telco.tell(np.array([len(next(telco.reports).raw()) // 16], "<i4").tobytes())
+    assert "a tag that it did not send" in telco.refusal()
 
 
 def test_a_step_out_of_order_is_refused(opened):

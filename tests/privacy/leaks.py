@@ -132,7 +132,8 @@ def own_generator_from_the_job():
 
 def tag_key_kept():
     return wrapping(
-        "veilboost.party.links:Links.agree_key", lambda original, self: bytes(len(original(self)))
+        "veilboost.party.links:Links.agree_keys",
+        lambda original, self: dict.fromkeys(original(self), bytes(32)),
     )
 
 

@@ -69,19 +69,17 @@ def check_same_audit(one, other):
     require(public_form(one) == public_form(other), "a partner's audit log depends on the data")
 
 
-def check_asides(recording, lookups):
-    """Outside sessions a party gets random keys and marks, digests that it has, and rows to look up."""
+def check_asides(recording):
+    """Outside sessions a party gets only random keys and marks, and digests that it has."""
     keys = []
     for party, tape in recording.members.items():
-        own, selections = {a.data for a in tape.of(Aside) if a.direction == "sent"}, []
-        for purpose, direction, data in tape.of(Aside):
-            if purpose in ("agree_key", "combine"):
-                keys.append(data)
-            elif purpose == "confirm":
+        own = {a.data for a in tape.of(Aside) if a.direction == "sent"}
+        for purpose, _, data in tape.of(Aside):
+            if purpose == "confirm":
                 require(data in own, f"{party} is sent a digest of something that it does not know")
-            elif direction == "received":
-                selections.append(len(data) // 4)
-        require(selections in ([], lookups), f"unaccounted bytes reach {party}")
+            else:
+                require(purpose in ("agree_keys", "combine"), f"unaccounted bytes reach {party}")
+                keys.append(data)
     assert keys, "nothing was recorded"
     check_uniform(np.frombuffer(b"".join(set(keys)), np.uint64), "a share of the tag key, or a mark")
 
@@ -147,13 +145,26 @@ def check_nothing_secret_is_logged(recording, folders, texts):
     _check_absent(words[words >= 1 << 56], data, "a log holds a share or a seed")
 
 
+def _tag_lists(recording):
+    """Those that the coordinator receives. A partner's are sorted, and the label party's are not."""
+    return [np.frombuffer(m.body, "S16") for m in _decoded(recording.members[HUB], "Chunk") if _holds_tags(m)]
+
+
+def check_no_tag_reaches_a_party(recording):
+    """With a tag of another's, a holder of the key could test guesses."""
+    tags = np.frombuffer(b"".join(tags.tobytes() for tags in _tag_lists(recording)), np.uint64)
+    assert len(tags), "nothing was recorded"
+    for party in recording.members.keys() - {HUB}:
+        _check_absent(tags, _received(recording, party), f"{party} is sent a tag")
+
+
 def check_tags_fresh(*recordings):
-    """No tag returns in another attempt, so the coordinator can follow nobody from job to job."""
+    """No partner's tag returns in another attempt, so the coordinator can follow nobody from job to job."""
     attempts = [
-        np.frombuffer(message.body, np.uint64)
+        tags.view(np.uint64)
         for recording in recordings
-        for message in _decoded(recording.members["bank"], "Chunk")
-        if _holds_tags(message)
+        for tags in _tag_lists(recording)
+        if len(tags) > 100 and (tags[:-1] < tags[1:]).all()
     ]
     assert len(attempts) > 1, "nothing was recorded"
     tags = np.concatenate(attempts)

@@ -284,8 +284,7 @@ def pinned(key, honest):
             self.secret = Generator(derive("secret", next(sessions[index]), index))
 
     def tag_key(original, self):
-        original(self)
-        return derive("tags").tobytes()
+        return dict.fromkeys(original(self), derive("tags").tobytes())
 
     def lattice(original, self, _, rows):
         original(self, derive("lattice"), rows)
@@ -294,7 +293,7 @@ def pinned(key, honest):
         wrapping("veilboost.mpc.dealer:DealerSession.__init__", dealer),
         wrapping("veilboost.mpc.dealer:new_seed", dealt_seed),
         wrapping("veilboost.mpc.session:PartySession.__init__", party),
-        wrapping("veilboost.party.links:Links.agree_key", tag_key),
+        wrapping("veilboost.party.links:Links.agree_keys", tag_key),
         wrapping("veilboost.mpc.lattice:Lattice.__init__", lattice),
     ):
         yield

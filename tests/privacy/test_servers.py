@@ -8,7 +8,7 @@ import pytest
 
 from tests.privacy import checks, leaks, messages
 from tests.privacy.recording import pinned
-from tests.privacy.scenario import CATEGORY, ID, LOOKUPS, PARAMS, RecordedCluster, tables
+from tests.privacy.scenario import CATEGORY, ID, PARAMS, RecordedCluster, tables
 from tests.privacy.statistics import Leak
 from tests.servers import HUB
 from tests.wrapped import order
@@ -46,7 +46,8 @@ def test_the_recording_has_every_session_and_every_byte(watched, story):
     assert len(story.recording.sessions) == 4  # training, resuming, the batch, the lookups
     checks.check_nothing_else_travels(story.recording)
     messages.check_every_chunk_is_recorded(story.recording, watched.parties)
-    messages.check_asides(story.recording, LOOKUPS)
+    messages.check_asides(story.recording)
+    messages.check_no_tag_reaches_a_party(story.recording)
 
 
 def test_other_data_of_the_same_shape_gives_the_same_order_and_sizes(story, other):
@@ -130,7 +131,7 @@ def test_validation_and_consented_openings_keep_to_the_table(watched):
     checks.check_outputs(recording, len(ids), allowed)
     checks.check_seeds_fresh(recording)
     messages.check_every_chunk_is_recorded(recording, watched.parties)
-    messages.check_asides(recording, [])
+    messages.check_asides(recording)
     messages.check_tags_fresh(recording)
     messages.check_coordinator_is_blind(recording, ids)
     messages.check_no_foreign_text(recording, watched.folders, watched.private_texts())
@@ -182,7 +183,7 @@ class Leaky:
         checks.check_nothing_else_travels(self.recording)
 
     def asides(self):
-        messages.check_asides(self.recording, LOOKUPS)
+        messages.check_asides(self.recording)
 
     def outputs(self):
         checks.check_outputs(self.recording, self.story.scored)
