@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.features import Feature
-from veilboost.boosting.plans import MAX_ROWS
 from veilboost.party.attempt import PartyAttempt
 from veilboost.party.ledger import Marks
 from veilboost.party.tables import Table, read_table
@@ -25,7 +24,11 @@ _ID_BYTES = 120  # an ID as text, with its digest, tag and places in two orders
 
 
 def read(
-    attempt: PartyAttempt, number: int = 0, features: Sequence[Feature] | None = None, labelled: bool = False
+    attempt: PartyAttempt,
+    number: int = 0,
+    features: Sequence[Feature] | None = None,
+    labelled: bool = False,
+    earlier: Sequence[Feature] = (),
 ) -> Table:
     """This party's table for the job's use of this number."""
     config, dataset = attempt.config, attempt.admission.datasets[number]
@@ -33,12 +36,10 @@ def read(
         dataset,
         features,
         labelled=labelled,
-        extra=[dataset.holdout_by] if dataset.holdout_by and features is None else [],
+        earlier=earlier,
         withheld=config.withheld_from(dataset),
         max_bytes=config.policy.max_memory_bytes,
     )
-    if len(table) > MAX_ROWS:
-        raise ServiceError("capacity", f"{config.name}'s data set has more than {MAX_ROWS} rows")
     attempt.links.table_bytes += len(table) * _ID_BYTES + sum(
         column.values.nbytes for column in table.columns
     )
@@ -88,9 +89,10 @@ class Alignment:
         number: int = 0,
         features: Sequence[Feature] | None = None,
         labelled: bool = False,
+        earlier: Sequence[Feature] = (),
     ) -> None:
         self._attempt, self._number = attempt, number
-        self.table = read(attempt, number, features, labelled)
+        self.table = read(attempt, number, features, labelled, earlier)
         self.fingerprint = self.table.fingerprint()
 
     def rows(self) -> Generator[Step, None, NDArray[np.intp]]:

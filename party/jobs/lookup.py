@@ -17,7 +17,6 @@ from veilboost.party.attempt import PartyAttempt
 from veilboost.party.jobs.score import Scorer
 from veilboost.party.policy import permitted_datasets
 from veilboost.party.tables import Table
-from veilboost.party.tables.files import stamp
 from veilboost.party.tables.rows import read_rows
 from veilboost.party.tickets import Ticket
 from veilboost.services import api
@@ -27,10 +26,10 @@ from veilboost.services.steps import Ask, Ready, Scored, Select, Selected, Step
 
 
 def steps(attempt: PartyAttempt, spec: LookupSpec) -> Iterator[Step]:
-    model, [dataset] = attempt.load(spec.base), attempt.admission.datasets
+    model = attempt.load(spec.base)
     yield from attempt.open(model)
     attempt.party.ledger.check_rows(1, attempt.config.policy)
-    features, version = model.part.used_features, stamp(dataset)
+    features = model.part.used_features
     table = None if attempt.is_label_party and spec.by_rows else read(attempt, features=features)
     tagger, scorer = Tagger(attempt), Scorer(attempt, model.part, spec.reasons)
     if table is not None and not attempt.is_label_party:
@@ -44,7 +43,7 @@ def steps(attempt: PartyAttempt, spec: LookupSpec) -> Iterator[Step]:
         _check_admitted(attempt, spec)
         # Whether an ID is known tells something too, so all that are asked for count.
         attempt.party.ledger.charge_rows(select.rows, attempt.config.policy)
-        yield Selected(stale=table is not None and stamp(dataset) != version)
+        yield Selected(stale=table is not None and not table.is_current())
         if attempt.is_label_party:
             yield from _lead(attempt, _Batch(attempt, spec, select.asks, table, features), tagger, scorer)
         else:

@@ -94,7 +94,7 @@ def test_the_audit_log_has_the_job_and_what_it_revealed(cluster, trained):
     assert asked["spec"]["params"]["rounds"] == 3
     assert asked["members"] == {party: cluster.cards[party].fingerprint for party in cluster.parties}
     recipients = {value["to"] for line in lines for value in line.get("revealed", ())}
-    assert {"coordinator", "telco"} <= recipients
+    assert recipients == {"coordinator", "parties", "everyone"}
     assert not any(word in json.dumps(lines) for word in ("person-", "telco_first"))
     assert broken_lines(cluster.config("telco").state / "audit.jsonl") == []
 
