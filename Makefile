@@ -21,7 +21,7 @@ lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p veilboost
-	$(BIN)/lint-imports --no-cache --contract layers --contract client
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/python protos/generate.py --check
 
 bench: dev
