@@ -2,9 +2,10 @@
 
 import json
 import socket
+import sqlite3
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -148,6 +149,10 @@ class Cluster:
     def audit(self, name, job):
         lines = map(json.loads, (self.config(name).state / "audit.jsonl").read_text().splitlines())
         return [line for line in lines if line["job"] == job]
+
+    def jobs_charged(self, party):
+        with closing(sqlite3.connect(self.config(party).state / "party.db")) as database:
+            return database.execute("SELECT total(jobs) FROM spending").fetchone()[0]
 
     @contextmanager
     def policy(self, name, **settings):
