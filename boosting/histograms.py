@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from veilboost.boosting.blocks import Blocks
-from veilboost.boosting.prediction import descend
+from veilboost.boosting.leaves import children
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.session import Session
 from veilboost.mpc.shared import Multiplicand, Shared
@@ -56,7 +56,8 @@ class RowPartition:
         members, rows = self._members[block], self._blocks.rows[block]
         if len(members) < self.nodes:
             go_left = members.holding(self._go_left.words[:, rows.start // 64 : -(-rows.stop // 64)])
-            members = self._members[block] = descend(members, go_left)
+            left = members & go_left if len(members) > 1 else go_left
+            members = self._members[block] = members.holding(children(left.words, (members ^ left).words))
         return members
 
 

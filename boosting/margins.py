@@ -7,6 +7,7 @@ import numpy as np
 from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.data import Floats, Targets
 from veilboost.boosting.errors import DataError
+from veilboost.boosting.leaves import LeafTables
 from veilboost.boosting.metrics import Metric, Truth
 from veilboost.boosting.model import LabelLink, ModelPart
 from veilboost.boosting.objectives.base import Objective
@@ -70,7 +71,8 @@ class Margins:
     def add_trees(self, part: ModelPart, numbers: Sequence[int], sign: int = 1) -> None:
         if len(numbers):
             splits = SharedSplits(self._session, part, numbers)
-            sums = tree_sums(self._router, splits, part.trees.tables[None, list(numbers)])[0]
+            tables = LeafTables(self._session, part.shape, numbers, part.trees.tables[None, list(numbers)])
+            sums = tree_sums(self._router, splits, tables)[0]
             self.by_block = [
                 margin + sums[:, rows] * sign
                 for margin, rows in zip(self.by_block, self._blocks.rows, strict=True)

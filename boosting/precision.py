@@ -24,6 +24,7 @@ from veilboost.mpc.subset_sums import noise_deviation
 MARGIN_POINT = 32
 WEIGHT_POINT = 40
 MAX_LEAF = 2.0**16
+LEAF_BITS = 48  # Of a leaf weight as an integer, with its sign.
 _DEVIATIONS = 8
 
 

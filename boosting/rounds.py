@@ -7,11 +7,11 @@ from veilboost.boosting.context import Context
 from veilboost.boosting.data import Targets
 from veilboost.boosting.errors import RangeError
 from veilboost.boosting.growing import Grower
+from veilboost.boosting.leaves import LeafTables
 from veilboost.boosting.margins import Margins
 from veilboost.boosting.model import LabelLink, Trees
 from veilboost.boosting.objectives.base import Gradients, Objective
 from veilboost.boosting.precision import MARGIN_POINT, MAX_LEAF
-from veilboost.boosting.prediction import sum_leaves
 from veilboost.boosting.sampling import RowSampler
 from veilboost.boosting.scaling import LabelInputs
 from veilboost.mpc.bits import Bits
@@ -57,7 +57,9 @@ class RoundGrower:
             shrunk = weights.scaled(params.eta / params.num_parallel_tree, _SHRINKAGE_BITS)
             tables, additive, large_leaves = self._finish(weights, shrunk, dart_weight)
             too_large += [*checks, large_leaves]
-            self._margins.by_block = self._add_leaves(before, growers, groups, tables)
+            self._margins.by_block = self._add_leaves(
+                before, growers, LeafTables(context.session, shape, trees, tables[None])
+            )
         if Bits.concatenate(too_large).anywhere().reveal("range check")[0]:
             raise RangeError(
                 "training diverged: a leaf weight or the sum of the gradients left its range; raise "
@@ -129,13 +131,11 @@ class RoundGrower:
             lambda: Shared.stack([weights, -weights]).reshape(-1) >= MAX_LEAF / 2,
         )
 
-    def _add_leaves(
-        self, margins: list[Shared], growers: list[Grower], groups: list[int], tables: NDArray[np.uint64]
-    ) -> list[Shared]:
+    def _add_leaves(self, margins: list[Shared], growers: list[Grower], tables: LeafTables) -> list[Shared]:
         context = self._context
 
         def add(block: int) -> Shared:
             members = Bits.stack(context.session.map(lambda grower: grower.rows.members(block), growers))
-            return margins[block] + sum_leaves(context.plan.shape, groups, tables, members)
+            return margins[block] + tables.sum_by_leaves(members)[0]
 
         return context.blocks.map(add, 8 * len(growers))

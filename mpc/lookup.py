@@ -6,14 +6,12 @@ picked. Here it costs two bits, and each sum returns to additive shares once.
 
 import numpy as np
 
-from veilboost.mpc import beaver
 from veilboost.mpc.bits import Bits
+from veilboost.mpc.masked import MaskedBits
 from veilboost.mpc.native import kernel
-from veilboost.mpc.rings import BINARY, NARROW, Elements, Words
-from veilboost.mpc.session import Source
+from veilboost.mpc.rings import BINARY, NARROW, Elements, Words, integers
+from veilboost.mpc.session import Session, Source
 from veilboost.mpc.shared import Shared
-
-_BYTE_WEIGHTS = 1 << np.arange(8, 64, 8)
 
 
 def tabulate(numbers: Shared, point: int) -> Words:
@@ -29,70 +27,99 @@ def tabulate(numbers: Shared, point: int) -> Words:
     return (numbers.holding(multiples) < 0).words[..., 0]
 
 
-def pick_and_sum(tables: Words, choices: Bits, point: int) -> Shared:
+def untabulate(session: Session, entries: Words, bits: int) -> Shared:
+    """Additive shares of a vector of entries that fit `bits` bits with their sign. Nine rounds."""
+    squares = np.pad(entries, (0, -len(entries) % 64)).reshape(-1, 64)
+    return _add_up(Bits(session, _transpose_bits(squares).T[None, :bits], len(entries)))
+
+
+def pick_and_sum(tables: MaskedBits, choices: MaskedBits, rows: int, bits: int) -> Shared:
     """For each row, the sum over tables (tables, entries) of the entry that one-hot `choices` marks.
 
-    `choices` has shape (tables, entries, rows). Exact mod 2^64; opens masked values only. Ten rounds for
-    one table, and eight more plus log(tables) / log(1.5) for several.
+    `choices` has shape (tables, entries, rows), and entries fit `bits` bits with their sign. Exact mod 2^64;
+    opens masked values only. Nine rounds for one table, and eight more plus log(tables) / log(1.5) for more.
     """
-    session = choices.session
-    shape = (len(tables), 64, choices.words.shape[-1])
-    picked = beaver.bilinear(session, BINARY, _pick, np.ascontiguousarray(choices.words), tables, shape)
-    numbers = choices.holding(picked)
+
+    def pick(choices: Words, tables: Words) -> Words:
+        return _pick(np.ascontiguousarray(choices), np.ascontiguousarray(tables), bits)
+
+    shape = (len(tables.opened), bits, choices.opened.shape[-1])
+    return _add_up(Bits(choices.session, choices.product(pick, tables, shape), rows))
+
+
+def _add_up(numbers: Bits) -> Shared:
+    """The sum of signed numbers (numbers, bits, count), lowest bit first."""
+    session, (terms, bits, count) = numbers.session, numbers.shape
+    # An offset makes them non-negative, so that they need no more bits than their sum has.
+    numbers.words[:, -1] = (~numbers[:, -1]).words
+    width = min(64, bits + (terms - 1).bit_length())
     while len(numbers) > 2:
-        numbers = _three_to_two(numbers)
+        numbers = _three_to_two(numbers, min(width, numbers.shape[1] + 1))
+    octets = -(-width // 8)
+    numbers = numbers.holding(np.pad(numbers.words, [(0, 0), (0, 8 * octets - numbers.shape[1]), (0, 0)]))
     total, carries = numbers[0], []
     if len(numbers) == 2:
         total, lost = _add_bytes(total, numbers[1])
         carries.append(lost)
-    r, r_bits = session.draw(_mask_in_both_domains, choices.count)
-    masked, lost = _add_bytes(total, choices.holding(r_bits))
-    opened, carried = session.together(
-        lambda: session.open(BINARY, masked.words)[0], lambda: Shared.count(Bits.stack([*carries, lost]))
+    r_bits, r = session.draw(_mask_in_both_domains, 8 * octets, count)
+    masked, lost = _add_bytes(total, numbers.holding(r_bits))
+
+    def carried(octet: int) -> Words:
+        """A carry into this byte counts only in the bits from there up."""
+        counts = Shared.count(Bits.stack([*carries, lost])[:, octet - 1], integers(64 - 8 * octet))
+        return counts.sum(0).elements << np.uint64(8 * octet)
+
+    opened, corrections = session.together(
+        lambda: session.open(BINARY, masked.words)[0],
+        lambda: session.map(carried, range(1, min(octets, 7) + 1)),
     )
-    public = _transpose_bits(np.ascontiguousarray(opened.T)).reshape(-1)[: choices.count]
-    unmasked = Shared(session, public - r if session.leads else -r)
-    return (unmasked + (carried.sum(0) * _BYTE_WEIGHTS[:, None]).sum(0)).shifted(-point)
+    public = _as_integers(opened, count) - NARROW.constant(terms << bits - 1)
+    return Shared(session, np.sum(corrections, axis=0) + (public - r if session.leads else -r))
 
 
-def _mask_in_both_domains(source: Source, count: int) -> tuple[Words, Words]:
-    """r as additive shares, and as XOR shares with one row for each bit position. Padding included."""
-    r = source.uniform(NARROW, (-(-count // 64), 64))
-    return r.reshape(-1)[:count], source.derived(BINARY, (64, len(r)), lambda: _transpose_bits(r).T)
+def _mask_in_both_domains(source: Source, bits: int, count: int) -> tuple[Words, Words]:
+    """r as XOR shares with one row for each bit position, and as additive shares."""
+    r = source.uniform(BINARY, (bits, -(-count // 64)))
+    return r, source.derived(NARROW, (count,), lambda: _as_integers(r, count))
+
+
+def _as_integers(positions: Words, count: int) -> Words:
+    squares = np.zeros((positions.shape[1], 64), np.uint64)
+    squares[:, : len(positions)] = positions.T
+    return _transpose_bits(squares).reshape(-1)[:count]
 
 
 def _carry(a: Bits, b: Bits, c: Bits) -> Bits:
     return ((a ^ c) & (b ^ c)) ^ c
 
 
-def _three_to_two(numbers: Bits) -> Bits:
-    """Replace each three numbers by two with the same sum: their XOR and their carries."""
-    third = len(numbers) // 3
+def _three_to_two(numbers: Bits, width: int) -> Bits:
+    """Replace each three numbers by two of `width` bits with the same sum: their XOR and their carries."""
+    third, bits = len(numbers) // 3, numbers.shape[1]
     a, b, c = (numbers[start : start + third] for start in (0, third, 2 * third))
-    words = np.empty((len(numbers) - third, *numbers.words.shape[1:]), np.uint64)
-    words[:third] = (a ^ b ^ c).words
-    words[third : 2 * third, 0] = 0
-    words[third : 2 * third, 1:] = _carry(a[:, :63], b[:, :63], c[:, :63]).words
-    words[2 * third :] = numbers.words[3 * third :]
+    words = np.zeros((len(numbers) - third, width, numbers.words.shape[2]), np.uint64)
+    words[:third, :bits] = (a ^ b ^ c).words
+    words[third : 2 * third, 1:] = _carry(*(term[:, : width - 1] for term in (a, b, c))).words
+    words[2 * third :, :bits] = numbers.words[3 * third :]
     return numbers.holding(words)
 
 
 def _add_bytes(x: Bits, y: Bits) -> tuple[Bits, Bits]:
-    """Add byte by byte, all bytes at once. Returns the sum and the seven carries left out of it."""
-    x, y = x.regrouped(8, 8), y.regrouped(8, 8)
+    """Add byte by byte, all bytes at once. Returns the sum, and each byte's carry, which it leaves out."""
+    x, y = x.regrouped(-1, 8), y.regrouped(-1, 8)
     carry = x.holding(np.zeros_like(x.words[:, 0]))
     digits = []
     for bit in range(8):
         digits.append(x[:, bit] ^ y[:, bit] ^ carry)
         carry = _carry(x[:, bit], y[:, bit], carry)
-    return Bits.stack(digits, axis=1).regrouped(64), carry[:7]
+    return Bits.stack(digits, axis=1).regrouped(-1), carry
 
 
 @kernel
-def _pick(choices: Elements, tables: Elements) -> Elements:
-    picked = np.zeros((len(tables), 64, choices.shape[2]), np.uint64)
+def _pick(choices: Elements, tables: Elements, bits: int) -> Elements:
+    picked = np.zeros((len(tables), bits, choices.shape[2]), np.uint64)
     for table in range(len(tables)):
-        for bit in range(64):
+        for bit in range(bits):
             target = picked[table, bit]
             for entry in range(tables.shape[1]):
                 mask = np.uint64(0) - (tables[table, entry] >> np.uint64(bit) & np.uint64(1))

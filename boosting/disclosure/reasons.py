@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from veilboost.boosting.data import Column, Floats
 from veilboost.boosting.disclosure import nodes
+from veilboost.boosting.leaves import LeafTables
 from veilboost.boosting.model import ModelPart, Trees
 from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.plans import ScoringPlan
-from veilboost.boosting.precision import MARGIN_POINT, WEIGHT_POINT
+from veilboost.boosting.precision import LEAF_BITS, MARGIN_POINT, WEIGHT_POINT
 from veilboost.boosting.prediction import Predictor, Scores
 from veilboost.boosting.routing import SharedSplits
 from veilboost.mpc.bits import Bits
@@ -25,6 +26,7 @@ from veilboost.mpc.rings import NARROW
 from veilboost.mpc.session import Session
 from veilboost.mpc.shared import Multiplicand, Shared
 
+_CREDIT_BITS = LEAF_BITS + 5  # Up to ten moves, each between two means of leaves.
 _DART_BITS = 50
 _LEAVES_AT_ONCE = 1 << 11
 
@@ -36,14 +38,15 @@ class Reasons(Predictor):
         super().__init__(session, part)
         self._parties = parties
         credits, self._mean_sums = _prepare(session, self._splits, label_party)
-        self._tables = np.concatenate([part.trees.tables[None], credits])
+        tables = np.concatenate([part.trees.tables[None], credits])
+        self._tables = LeafTables(session, part.shape, self._splits.numbers, tables, _CREDIT_BITS)
 
     def predict(
         self, plan: ScoringPlan, columns: Sequence[Column], base_margin: Floats | None = None
     ) -> Scores | None:
         """The scores, then the margins, biases and each party's reasons. None but at the label party."""
         part, link = self._part, self._part.link
-        sums = self._sums(plan.rows, columns, self._tables).reveal("scores and reasons", plan.label_party)
+        sums = self._sums(plan.rows, columns).reveal("scores and reasons", plan.label_party)
         if link is None:
             return None
         margin, bias = (link.margins(values, base_margin) for values in (sums[0], self._mean_sums))

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.boosting.disclosure.support import counted, explain, exported, named_matrix
+from tests.boosting.disclosure.support import counted, explain, exported, named_matrix, trained
 from tests.boosting.oracle import TOLERANCE, Data, make_data, score, train_shared, train_xgboost
 from tests.mpc.harness import quick
 from veilboost.boosting import format1
@@ -16,6 +16,9 @@ from veilboost.boosting.data import Column
 from veilboost.boosting.errors import DataError, ModelFormatError
 from veilboost.boosting.memory import score_in_memory
 from veilboost.boosting.model import ModelPart
+from veilboost.boosting.plans import ScoringPlan
+from veilboost.boosting.prediction import Predictor
+from veilboost.mpc.memory import run_in_memory
 
 DATA = make_data(rows=200, missing=0.1).but(categorical=(0,))
 
@@ -36,7 +39,27 @@ def test_stored_parts_give_the_same_scores(parts):
 
 
 def test_one_row_scores_as_in_a_batch(parts):
-    assert score(parts, DATA[17:18]) == score(parts, DATA)[17]
+    assert score(parts, DATA[17:18]) == score(parts, DATA[np.arange(400) % 200])[17]
+
+
+@pytest.mark.parametrize("case", ["softprob", "vector leaves", "forest", "dart"])
+def test_a_lookup_gives_a_batchs_scores_in_four_rounds(case):
+    data, _, parts = trained(case)
+    plan, tables = ScoringPlan(rows=64, label_party=0, shape=parts[0].shape), data[:64].tables(3)
+
+    def look_up(session, part, columns):
+        predictor = Predictor(session, part)
+        predictor.predict(plan, columns)
+        before = getattr(session, "rounds", 0)
+        return predictor.predict(plan, columns), getattr(session, "rounds", 0) - before
+
+    scores, rounds = run_in_memory(
+        3,
+        lambda session: look_up(session, parts[session.index], tables[session.index]),
+        lambda session: look_up(session, ModelPart.blank(plan.shape), []),
+    )[0]
+    assert (scores.values.T.squeeze() == score(parts, data)[:64]).all()
+    assert rounds == 4
 
 
 def test_columns_are_found_by_name_and_categories_by_text(parts):

@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
-from tests.mpc.harness import flags, numbers, party_counts, quick, reals, run, within
+from tests.mpc.harness import numbers, party_counts, quick, reals, run
 from veilboost.mpc import exponential, sigmoid
 from veilboost.mpc.division import LOG_ERROR, MAX_QUOTIENT, divide, logarithm, normaliser
-from veilboost.mpc.lookup import pick_and_sum, tabulate
 from veilboost.mpc.rings import WIDE
 
 positive = st.lists(
@@ -56,26 +55,6 @@ def test_sigmoid_its_slope_and_its_integral(parties, values):
 def test_equal_margins_get_gradients_that_agree_far_better_than_float32(margin):
     """Or candidates that tie in XGBoost would not tie here."""
     assert run(2, sigmoid.sigmoid, reals(np.full(2000, margin), 32)).std(axis=1).max() < 2**-28
-
-
-@quick
-@given(party_counts, st.integers(1, 9), st.integers(1, 130), within(1 << 63))
-def test_picked_entries_add_up_exactly(parties, count, rows, values):
-    random = np.random.default_rng(rows)
-    tables = random.choice(np.array(values, dtype=object), (count, 4))
-    picks = random.integers(0, 4, (count, rows))
-
-    def protocol(tables, choices):
-        return pick_and_sum(tabulate(tables, 0), choices, 0)
-
-    low_bits = (1 << 20) - 1
-    total = run(
-        parties,
-        protocol,
-        numbers(tables << 20 | low_bits, WIDE, 20),
-        flags(picks[:, None] == np.arange(4)[:, None]),
-    )
-    assert ((total - np.take_along_axis(tables, picks, 1).sum(0)) % 2**64 == 0).all()
 
 
 def test_a_large_array_is_normalised_and_divided_in_two_stages():
