@@ -10,7 +10,7 @@ import pytest
 from pydantic import ValidationError
 
 from tests.faults.traps import trap
-from tests.servers import Cluster, People, eventually
+from tests.servers import HUB, Cluster, People, eventually
 from tests.wrapped import give_orders, launching, order
 from veilboost.services.api import LookupRequest, TrainRequest
 
@@ -34,6 +34,11 @@ def pair(tmp_path_factory):
         cluster.rest_client, cluster.datasets = rest, cluster.offer_all("people", PEOPLE.tables)
         assert cluster.train(cluster.datasets, model="live").state == "succeeded"
         yield cluster
+
+
+def await_waiting(pair, count):
+    line = f"veilboost_waiting_lookups {count}.0"
+    eventually(lambda: line in httpx.get(f"http://{pair.metrics}", trust_env=False).text)
 
 
 @pytest.mark.parametrize(
@@ -65,12 +70,7 @@ def test_lookups_that_wait_on_a_broken_table_cost_one_read_and_block_nothing(pai
         try:
             answers = [pool.submit(rest.post, "/lookup", json=broken) for _ in range(44)]
             eventually(marker.exists)
-            eventually(
-                lambda: (
-                    "veilboost_waiting_lookups 44"
-                    in httpx.get(f"http://{pair.metrics}", trust_env=False).text
-                )
-            )
+            await_waiting(pair, 44)
             assert rest.get("/jobs").status_code == 200
             assert rest.post("/lookup", json=broken | {"datasets": pair.datasets}).json()["rows"][0][
                 "matched"
@@ -113,3 +113,56 @@ def test_the_estimate_counts_the_tags_of_a_much_larger_partner(pair):
     job = pair.train(("bank/people", large), {"rounds": 1, "max_depth": 1})
     assert 16 * rows < job.estimate.traffic_bytes
     assert 0.5 < job.traffic_bytes / job.estimate.traffic_bytes < 1.5
+
+
+def test_waiting_lookups_share_a_pass_and_a_bad_one_fails_alone(pair, tmp_path):
+    def ask(row):
+        return pair.owner("bank").lookup(LookupRequest(model="live", datasets=pair.datasets, rows=[row]))
+
+    def passes():
+        return (pair.config("telco").state / "audit.jsonl").read_text().count("looked-up ids")
+
+    bank = PEOPLE.tables["bank"]
+    rows = [{name: bank[name][n].item() for name in ("id", "bank_first", "bank_second")} for n in range(12)]
+    alone, marker, before = [ask(row) for row in rows], tmp_path / "scoring", passes()
+    give_orders(pair, "telco", order(trap, str(marker), "party.jobs.score:Scorer.score", "before", 0, None))
+    with ThreadPoolExecutor(13) as pool:
+        try:
+            answers = [pool.submit(ask, rows[0])]
+            eventually(marker.exists)
+            answers += [pool.submit(ask, row) for row in [*rows[1:], rows[0] | {"bank_first": "many"}]]
+            await_waiting(pair, 13)
+        finally:
+            marker.unlink(missing_ok=True)
+    assert [answer.result() for answer in answers[:12]] == alone
+    assert "bank_first" in answers[12].exception().message
+    assert passes() == before + 2
+
+
+def test_the_last_good_table_serves_while_a_new_one_is_read_and_no_job_is_charged(pair, tmp_path):
+    def telco(ids):
+        return pair.offer(
+            "telco", "refreshed", {"id": ids, "telco_first": [1] * len(ids), "telco_second": [2] * len(ids)}
+        )
+
+    def matched():
+        return [row.matched for row in pair.api.lookup(request).rows]
+
+    others = [f"other-{number}" for number in range(10_000)]
+    request = LookupRequest(
+        model="live", datasets=("bank/people", telco(["person-1", *others])), ids=("person-1", "person-2")
+    )
+    assert matched() == [True, False]
+    marker, charged = tmp_path / "reading", pair.jobs_charged("telco")
+    give_orders(pair, "telco", order(trap, str(marker), "party.alignment:read_table", "before", 0, None))
+    try:
+        telco(["person-2", *others])
+        eventually(lambda: matched() == [True, False] and marker.exists())
+        assert matched() == [True, False]
+    finally:
+        marker.unlink(missing_ok=True)
+    eventually(lambda: matched() == [False, True])
+    telco(["person-1", "person-1", *others])
+    eventually(lambda: matched() == [False, True] and "cannot refresh" in pair.log(HUB))
+    assert matched() == [False, True]
+    assert pair.jobs_charged("telco") == charged
