@@ -153,6 +153,3 @@ def _file(path: Path, partition: dict[str, str]) -> File:
     whole = end == b"PAR1" if parquet else gzipped or end.rstrip(b"\0").endswith((b"\n", b"\r"))
     identity = state.st_ino, state.st_ctime_ns
     return File(path, parquet, gzipped, state.st_size, not whole, state.st_mtime, identity, partition)
-
-
-stamp = find_files

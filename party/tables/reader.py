@@ -43,7 +43,6 @@ def read_table(
     *,
     labelled: bool = False,
     earlier: Sequence[Feature] = (),
-    extra: Sequence[str] = (),
     withheld: Sequence[str] = (),
     max_bytes: float | None = None,
 ) -> Table:
