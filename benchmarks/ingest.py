@@ -3,8 +3,8 @@
     python benchmarks/ingest.py [--rows 1000000 10000000] [--format csv] [--json]
 
 The table has a text ID and 25 columns: 20 of numbers with a twentieth of the cells blank, four of
-categories and one of dates. Aligning covers the party's tags, the coordinator's intersection with a partner
-who has nine tenths of the IDs, and gathering the common rows. Each size runs in a new process.
+categories and one of dates. Aligning covers the party's tags, the coordinator's matching with a label
+party that has nine tenths of the IDs, and gathering the common rows. Each size runs in a new process.
 """
 
 import argparse
@@ -24,8 +24,7 @@ import numpy as np
 from veilboost.boosting.binning import bin_columns
 from veilboost.boosting.params import Params
 from veilboost.party.tables import DatasetConfig, read_table
-from veilboost.party.tables.tags import KEY_BYTES, TaggedIds
-from veilboost.services.tags import intersect, tags_from_bytes
+from veilboost.services.tags import keyed_tags, positions, sort_order
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -46,14 +45,14 @@ def measure(path: Path) -> dict[str, float]:
     table = read_table(DatasetConfig(path=(path,)))
     read = perf_counter() - start
 
-    key = secrets.token_bytes(KEY_BYTES)
-    partner = TaggedIds(key, table.digests[len(table) // 10 :]).tags.tobytes()
+    key = secrets.token_bytes(32)
+    asked = keyed_tags(key, table.digests[len(table) // 10 :])
     bin_columns(table.take(np.arange(min(len(table), 1000))), Params())  # Loads the compiled code.
 
     start = perf_counter()
-    tagged = table.tagged(key)
-    common = intersect([tags_from_bytes(tagged.tags.tobytes()), tags_from_bytes(partner)])
-    columns = table.take(tagged.rows(tags_from_bytes(common.tobytes())))
+    tags = keyed_tags(key, table.digests)
+    order = sort_order(tags)
+    columns = table.take(order[positions(asked, tags[order])])
     align = perf_counter() - start
 
     start = perf_counter()

@@ -4,8 +4,6 @@ A tag is AES-256 of a 128-bit digest of the ID: a pseudorandom function of the I
 collide. Digests need no key, so a table computes them once.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
@@ -59,11 +57,3 @@ def positions(wanted: Tags, among: Tags) -> NDArray[np.intp]:
     places = np.minimum(np.searchsorted(among, ordered), len(among) - 1)
     found[order] = np.where(among[places] == ordered, places, -1)
     return found
-
-
-def intersect(sets: Sequence[Tags]) -> Tags:
-    """The tags that are in every one of the sorted arrays, sorted."""
-    common, *others = sorted(sets, key=len)
-    for other in others:
-        common = common[positions(common, other) >= 0]
-    return common

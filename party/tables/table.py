@@ -17,7 +17,7 @@ from veilboost.mpc.stopping import check_stop
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.files import Version
 from veilboost.party.tables.ids import canonical, trim
-from veilboost.party.tables.tags import TaggedIds, digest_ids
+from veilboost.party.tables.tags import digest_ids
 from veilboost.services.tags import Tags, positions, sort_order
 
 
@@ -39,9 +39,6 @@ class Table:
 
     def is_current(self) -> bool:
         return not self.version.is_superseded(self.config)
-
-    def tagged(self, key: bytes) -> TaggedIds:
-        return TaggedIds(key, self.digests)
 
     def take(self, rows: NDArray[np.integer]) -> list[Column]:
         """Row -1 stands for somebody who is not in the table, and whose values are all missing."""

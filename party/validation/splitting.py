@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from veilboost.boosting.data import Column, Targets
 from veilboost.boosting.errors import DataError
 from veilboost.party.tables import Table
-from veilboost.services.tags import sort_order
-
-UNUSABLE_HOLDOUT = "an unusable hold-out"
+from veilboost.party.tables.problems import UNUSABLE_HOLDOUT as UNUSABLE_HOLDOUT
+from veilboost.services.tags import keyed_tags, sort_order
 
 
 def at_random(
@@ -27,8 +26,8 @@ def at_random(
             f"holdout={share:g} of {len(rows):,} common rows leaves none on one side; choose another share",
         )
     labels = table.labels[0].values[sort_order(table.digests)]
-    tagged = table.tagged(hashlib.sha256(b"holdout %d " % seed + labels.tobytes()).digest())
-    draws = np.argsort(tagged.rows(tagged.tags))[rows]
+    tags = keyed_tags(hashlib.sha256(b"holdout %d " % seed + labels.tobytes()).digest(), table.digests)
+    draws = np.argsort(sort_order(tags))[rows]
     classes = targets.labels[0].astype(np.intp) if targets.classes else np.zeros(len(rows), np.intp)
     order, sizes = np.lexsort((draws, classes)), np.bincount(classes)
     # How far down its own class each row stands, from 0 to 1.
@@ -40,15 +39,10 @@ def at_random(
 
 def by_column(column: Column, rows: NDArray[np.intp], share: float) -> NDArray[np.bool_]:
     """The rows with the greatest values, as near to that share as is possible without parting equal ones."""
-    name, values = repr(column.name), column.values[rows]
-    if column.categories not in (None, ("false", "true")):
-        problem = f"{name} holds text, which has no order. Name dates, numbers, or a flag that is 1 or true"
-    elif blank := int(np.isnan(column.values).sum()):
-        problem = f"{name} is missing in {blank:,} rows. Fill them in, or name another column"
-    elif values.min() == values.max():
-        problem = f"{name} has one value in all common rows. Name another column"
-    else:
-        distinct, counts = np.unique(values, return_counts=True)
-        greater = len(rows) - counts.cumsum()[:-1]
-        return np.asarray(values > distinct[np.abs(greater - share * len(rows)).argmin()])
-    raise DataError(UNUSABLE_HOLDOUT, f"The `holdout_by` column {problem}.")
+    values = column.values[rows]
+    if values.min() == values.max():
+        problem = "has one value in all common rows. Name another column"
+        raise DataError(UNUSABLE_HOLDOUT, f"The `holdout_by` column {column.name!r} {problem}.")
+    distinct, counts = np.unique(values, return_counts=True)
+    greater = len(rows) - counts.cumsum()[:-1]
+    return np.asarray(values > distinct[np.abs(greater - share * len(rows)).argmin()])

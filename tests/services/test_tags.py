@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from veilboost.services.tags import TAG, intersect, sort_order, tags_from_bytes
+from veilboost.services.tags import TAG, positions, sort_order, tags_from_bytes
 
 # Few distinct halves, rich in zero and high bytes, so that ties and odd endings are common.
 HALVES = st.sampled_from([bytes(8), b"\xff" * 8, b"\x01" + bytes(7), bytes(7) + b"\x80", bytes(7) + b" "])
@@ -11,10 +11,11 @@ SETS = st.sets(st.tuples(HALVES, HALVES).map(b"".join))
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.lists(SETS, min_size=2, max_size=4))
-def test_intersection_equals_that_of_sets(sets):
-    common = intersect([tags_from_bytes(b"".join(sorted(one))) for one in sets])
-    assert common.tobytes() == b"".join(sorted(set.intersection(*sets)))
+@given(SETS, SETS)
+def test_positions_are_those_in_a_sorted_list(wanted, among):
+    wanted, among = sorted(wanted, reverse=True), sorted(among)
+    found = positions(np.frombuffer(b"".join(wanted), TAG), tags_from_bytes(b"".join(among)))
+    assert found.tolist() == [among.index(tag) if tag in among else -1 for tag in wanted]
 
 
 @settings(derandomize=True, deadline=None)
