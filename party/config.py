@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from veilboost.party.tables.config import DatasetConfig
-from veilboost.services.config import MemberConfig, Section
+from veilboost.services.config import ApiConfig, Section
 from veilboost.services.memory import memory_bytes
-from veilboost.services.names import Name
+from veilboost.services.names import Address, Name
 from veilboost.services.specs import Use
 
 UNLIMITED = 10**15
@@ -95,8 +95,18 @@ class Policy(Section):
         return int(self.max_memory_gib * 2**30) if self.max_memory_gib else memory_bytes()
 
 
-class PartyConfig(MemberConfig):
+class PartyConfig(ApiConfig):
     role: Literal["party"] = "party"
+    grpc: Address | None = Field(
+        default=None,
+        description="The scoring endpoint over gRPC. Always under TLS, and needs one of this party's tokens.",
+        examples=["127.0.0.1:7444"],
+    )
+    rest: Address | None = Field(
+        default=None,
+        description="The same endpoint over REST. It uses HTTPS except on loopback.",
+        examples=["127.0.0.1:8081"],
+    )
     policy: Policy = Field(default=Policy(), description="Changes to the policy and data sets hold at once.")
     datasets: dict[Name, SharedDataset] = Field(
         default={},

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
+from veilboost.party.endpoint import serving_endpoint
 from veilboost.party.policy import LiveConfig
 from veilboost.party.service import Party
 from veilboost.party.servicers import register
@@ -33,6 +34,7 @@ def running(path: Path, reserved: bool = False) -> Iterator[None]:
         with (
             closing(party),
             listening_to_members(identity, config.listen, access, partial(register, party), reserved),
+            serving_endpoint(party, config, reserved),
         ):
             party.start()
             yield

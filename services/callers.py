@@ -1,4 +1,4 @@
-"""Typed callers of the coordinator's API and of an owner's own party. Both raise ServiceError."""
+"""Typed callers of the coordinator, a scoring endpoint and an owner's own party. All raise ServiceError."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +16,7 @@ from veilboost.services.identity import Card, Identity
 from veilboost.services.names import own_address
 from veilboost.services.stubs import common_pb2, coordinator_pb2, owner_pb2
 from veilboost.services.stubs.coordinator_pb2_grpc import CoordinatorStub
+from veilboost.services.stubs.endpoint_pb2_grpc import EndpointStub
 from veilboost.services.stubs.owner_pb2_grpc import OwnerStub
 from veilboost.services.wire import P, error_of, from_message, to_message
 
@@ -59,17 +60,31 @@ class _Caller:
         return (chunk.data for chunk in self._stream(method, common_pb2.DownloadRequest(job=job, file=file)))
 
 
-class CoordinatorCaller(_Caller):
-    def __init__(self, address: str, token: str, trust: Card | bytes | None = None) -> None:
-        """`trust` is the coordinator's card or a PEM certificate. Without one, public roots decide."""
+class _TokenCaller(_Caller):
+    def __init__(self, whom: str, address: str, token: str, trust: Card | bytes | None) -> None:
+        """`trust` is the server's card or a PEM certificate. Without one, public roots decide."""
         token = token.strip()
         if not (token.isascii() and token.isprintable()):
             raise ServiceError(
                 "unauthenticated", "the token holds characters that no token has; copy it again"
             )
         channel = connect(trust, address=address) if isinstance(trust, Card) else connect_api(address, trust)
-        super().__init__(channel, f"the coordinator at {address}", (("authorization", f"Bearer {token}"),))
-        self._stub = CoordinatorStub(channel)
+        super().__init__(channel, f"{whom} at {address}", (("authorization", f"Bearer {token}"),))
+
+
+class EndpointCaller(_TokenCaller):
+    def __init__(self, address: str, token: str, trust: Card | bytes | None = None) -> None:
+        super().__init__("the scoring endpoint", address, token, trust)
+        self._stub = EndpointStub(self._channel)
+
+    def lookup(self, request: api.LookupRequest) -> api.LookupResponse:
+        return self._get(self._stub.Lookup, to_message(request, common_pb2.LookupRequest), api.LookupResponse)
+
+
+class CoordinatorCaller(_TokenCaller):
+    def __init__(self, address: str, token: str, trust: Card | bytes | None = None) -> None:
+        super().__init__("the coordinator", address, token, trust)
+        self._stub = CoordinatorStub(self._channel)
 
     def train(self, request: api.TrainRequest) -> api.Job:
         return self._get(self._stub.Train, to_message(request, coordinator_pb2.TrainRequest), api.Job)

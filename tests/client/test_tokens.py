@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from veilboost.coordinator.config import CoordinatorConfig
+from veilboost.services.config import load_member
 from veilboost.services.errors import ServiceError
 from veilboost.services.tokens import Tokens
 
@@ -71,3 +72,10 @@ def test_an_expired_token_is_refused_with_the_command_that_renews_it(cli, tokens
 def test_a_mistake_makes_no_token(cli, tokens, line, code, message):
     assert message in cli(f"tokens {line}", code=code).err
     assert tokens.list() == []
+
+
+def test_a_partys_own_token_is_a_scorer_and_nothing_else(cli, tokens):
+    text = cli("tokens create loans --config bank/veilboost.toml").out.strip()
+    token = Tokens(load_member(Path("bank/veilboost.toml"))).check(f"Bearer {text}")
+    assert (token.parties, token.role, tokens.list()) == (("bank",), "scorer", [])
+    assert "only look up" in cli("tokens update loans --role admin -c bank/veilboost.toml", code=2).err
