@@ -34,6 +34,7 @@ minimums:
 	rm -rf $(OLDEST) build/lib
 	$(PYTHON) -m venv $(OLDEST)
 	grep -oE '"[a-z0-9-]+>=[0-9.]+"' pyproject.toml | tr -d '"' | sed 's/>=/==/' > $(OLDEST)/pins.txt
+	grep '^click==' constraints.txt >> $(OLDEST)/pins.txt  # the oldest typer sets no upper bound on it
 	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/pins.txt '.[test]'
 	$(OLDEST)/bin/veilboost demo
 	$(OLDEST)/bin/python -m pytest --numprocesses $(WORKERS) --dist loadfile $(OLDEST_TESTS)
