@@ -1,5 +1,6 @@
 """Following jobs and fetching their results: all that a model needs of its federation."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -14,6 +15,8 @@ from veilboost.services import api
 from veilboost.services.callers import CoordinatorCaller, OwnerCaller
 from veilboost.services.errors import ServiceError
 
+_HISTORY_SECONDS = 0.5  # between two requests for a running job's metrics
+
 
 class Connection(ABC):
     @translated()
@@ -22,7 +25,7 @@ class Connection(ABC):
         number = _id_of(job)
         try:
             with watching(progress) as show:
-                for latest in self.coordinator.watch(number):
+                for latest in self._updates(number):
                     show(latest)
         except KeyboardInterrupt:
             if cancel:
@@ -37,7 +40,9 @@ class Connection(ABC):
 
     @translated()
     def job(self, job: api.Job | str) -> api.Job:
-        return self.coordinator.job(_id_of(job))
+        """With the label party's config, it has the metrics that the coordinator is not told."""
+        found = self.coordinator.job(_id_of(job))
+        return _with_metrics(found, self._history(found))
 
     @translated()
     def jobs(self, limit: int | None = None) -> list[api.Job]:
@@ -105,6 +110,21 @@ class Connection(ABC):
     def fetched(self, job: api.Job) -> None:  # noqa: B027
         """The caller now has the results of this job, which made no model."""
 
+    def _updates(self, number: str) -> Iterator[api.Job]:
+        history: list[dict[str, float]] = []
+        due = 0.0
+        for job in self.coordinator.watch(number):
+            if job.rounds_done and (job.ended or time.monotonic() >= due):
+                history, due = self._history(job), time.monotonic() + _HISTORY_SECONDS
+            yield _with_metrics(job, history)
+
+    def _history(self, job: api.Job) -> list[dict[str, float]]:
+        """Each round's metrics, from the label party's own server if they were not released."""
+        if job.kind == "train" and not job.metrics and (owner := self.owners.get(job.label_party)):
+            with suppress(ServiceError):
+                return owner.job(job.id).history
+        return []
+
     def _pieces(self, job: api.Job | str, file: str) -> Iterator[bytes]:
         job = self.job(job) if isinstance(job, str) else job
         return self.owners.get(job.label_party, self.coordinator).download(job.id, file)
@@ -117,6 +137,14 @@ class Connection(ABC):
                 detail = self.owners[failure.party].job(job.id).error
                 message = f"{failure.party}: {detail}" if detail and detail != message else message
         return error_for(failure.code, message, failure.party, job.id)
+
+
+def _with_metrics(job: api.Job, history: list[dict[str, float]]) -> api.Job:
+    for record, metrics in zip(job.trees, history, strict=False):
+        record.metrics = job.metrics = metrics
+    if history and not job.trees:
+        job.metrics = history[-1]
+    return job
 
 
 def _id_of(job: api.Job | str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
+from os.path import expanduser
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypedDict, Union, Unpack
 
@@ -50,7 +51,7 @@ class Dataset:
     def files(self) -> list[Path]:
         """Empty for a frame."""
         given = self.source if isinstance(self.source, list | tuple) else [self.source]
-        return [Path(file).expanduser().absolute() for file in given if isinstance(file, str | PathLike)]
+        return [Path(expanduser(file)).absolute() for file in given if isinstance(file, str | PathLike)]
 
     @classmethod
     def of(cls, table: "Source | Dataset") -> "Dataset":

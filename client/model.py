@@ -12,10 +12,10 @@ from pydantic_core import from_json
 from veilboost.boosting.params import Params
 from veilboost.connection import Connection
 from veilboost.datasets import Dataset, File, Tables
-from veilboost.errors import InputError, RefusedError, translated
+from veilboost.errors import InputError, NotFoundError, RefusedError, translated
 from veilboost.frames import Library, choose_library, library_of, own_ids, score_frame
 from veilboost.outputs import check_output
-from veilboost.progress import Progress
+from veilboost.progress import Progress, describe_rows
 from veilboost.services import api
 from veilboost.services.names import party_of
 
@@ -44,13 +44,30 @@ class Model:
         self.parties: tuple[str, ...] = tuple(map(party_of, info.datasets))
 
     def __repr__(self) -> str:
-        about = f"{self.params.objective}, {self.rounds} rounds, {self.info.rows:,} rows"
+        about = f"{self.params.objective}, {self.rounds} rounds, {describe_rows(self.info)}"
         return f"<Model {self.name}: {about} of {', '.join(self.parties)}>"
 
     @property
+    @translated()
     def job(self) -> api.Job:
-        """The job that trained it, with each round's time, traffic and metrics."""
-        return self.federation.job(self.id)
+        """The job that trained it, with each round's time, traffic and metrics.
+
+        Once that job is deleted, the label party's owner still gets its settings and metrics.
+        """
+        try:
+            return self.federation.job(self.id)
+        except NotFoundError:
+            if self.label_party not in self.federation.owners:
+                raise
+        own = self.federation.owners[self.label_party].job(self.id)
+        trees = [api.Round(seconds=0, bytes=0, rounds=0, metrics=metrics) for metrics in own.history]
+        known = {
+            "rows": self.info.rows,
+            "rounds_done": self.rounds,
+            "rounds_kept": self.rounds,
+            "trees": trees,
+        }
+        return api.Job.model_validate(dict(own) | known | {"metrics": trees[-1].metrics if trees else {}})
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -179,7 +196,7 @@ class Model:
 
     @translated()
     def delete(self) -> None:
-        """Remove the model's part at every party."""
+        """Each party keeps its part for 30 days, in which its owner can restore it."""
         self.federation.coordinator.delete_model(self.id)
 
     def _check_owner(self, what: str) -> None:

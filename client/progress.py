@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from html import escape
 from typing import TypeAlias
 
-from veilboost.services.api import Estimate, Job
+from veilboost.services.api import Estimate, Job, Model
 
 Watcher: TypeAlias = Callable[[Job], object]
 Progress: TypeAlias = bool | Watcher
@@ -28,6 +28,12 @@ def describe_estimate(rows: int | None, estimate: Estimate) -> str:
     )
 
 
+def describe_rows(model: Model) -> str:
+    if model.held_out_rows:
+        return f"{model.rows - model.held_out_rows:,} rows ({model.held_out_rows:,} more held out)"
+    return f"{model.rows:,} rows" + (f" less the {model.holdout:.0%} held out" if model.holdout else "")
+
+
 def watching(progress: Progress) -> AbstractContextManager[Watcher]:
     if callable(progress):
         return nullcontext(progress)
@@ -47,7 +53,7 @@ def _caption(job: Job) -> str:
     # One metric fits the line, and one on other rows says more than one on the training rows.
     names = sorted(job.metrics, key=lambda name: (name.startswith("train-"), name))[:1]
     metrics = [f"{name} {job.metrics[name]:.5g}" for name in names]
-    return "  ".join([job.state if job.ended else job.stage or job.state, *metrics])
+    return "  ".join([job.stage if job.state == "running" and job.stage else job.state, *metrics])
 
 
 @contextmanager
@@ -63,13 +69,15 @@ def _in_terminal() -> Iterator[Watcher]:
         progress.TimeElapsedColumn(),
         progress.TextColumn("{task.fields[caption]}", markup=False),
     ]
-    estimated = False
+    said: set[str] = set()
 
     def show(job: Job) -> None:
-        nonlocal estimated
-        if job.kind == "train" and job.estimate and not estimated:
-            estimated = True
-            console.print(describe_estimate(job.rows, job.estimate))
+        # What a job waits for may name a command, so it gets a line that a log keeps and nothing cuts.
+        lines = [describe_estimate(job.rows, job.estimate)] if job.kind == "train" and job.estimate else []
+        for line in [*lines, job.stage] if job.state == "waiting" else lines:
+            if line not in said:
+                said.add(line)
+                console.print(line)
         done, total = _steps(job)
         bar.update(task, description=job.kind, completed=done, total=total, caption=_caption(job))
 
@@ -85,7 +93,10 @@ def _in_notebook() -> Watcher:
         done, total = _steps(job)
         bar = f'<progress value="{done}" max="{total}"></progress>' if total else "<progress></progress>"
         text = f"{job.kind}: {_caption(job)}"
-        cost = describe_estimate(job.rows, job.estimate) if job.estimate and not job.ended else ""
-        handle.update({"text/plain": text, "text/html": f"{bar} {escape(text)}<br>{cost}"}, raw=True)
+        detail = describe_estimate(job.rows, job.estimate) if job.estimate and not job.ended else ""
+        detail = job.stage if job.state == "waiting" else detail
+        handle.update(
+            {"text/plain": text, "text/html": f"{bar} {escape(text)}<br>{escape(detail)}"}, raw=True
+        )
 
     return show

@@ -98,7 +98,7 @@ class Remote:
             typer.Option(
                 metavar="HOST:PORT",
                 envvar="VEILBOOST_COORDINATOR",
-                help="The gRPC API. Default: port 7443 at the host on the coordinator's card.",
+                help="The gRPC API. Default: the host and API port on the coordinator's card.",
             ),
         ] = None,
         card: Annotated[

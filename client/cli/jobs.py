@@ -39,7 +39,7 @@ def _list(remote: Remote, limit: int, as_json: bool) -> None:
     from veilboost.cli.output import print_list
 
     with remote.open() as federation:
-        fields = "id", "kind", "state", "model", "rounds_done", "rows", "datasets", "created"
+        fields = "id", "kind", "state", "model", "asked_by", "rounds_done", "rows", "datasets", "created"
         print_list(federation.jobs(limit), as_json, *fields)
 
 

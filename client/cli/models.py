@@ -36,21 +36,19 @@ def _list(remote: Remote, as_json: bool) -> None:
 @remote_options
 def show(remote: Remote, model: ModelName, as_json: Json = False) -> None:
     """Show a model's public facts."""
-    from veilboost.cli.output import describe_params, print_json, say
+    from veilboost.cli.output import describe_model, print_json
 
     with remote.open() as federation:
         info = federation.model(model).info
     if as_json:
         print_json(info)
     else:
-        say(f"Model {info.name} ({info.id}): {info.rounds} rounds on {info.rows:,} rows")
-        say(f"Data sets: {', '.join(info.datasets)}; {info.label_party} holds the label")
-        say(f"Parameters: {describe_params(info.params)}")
+        describe_model(info)
 
 
 @commands.command(epilog=examples("models delete risk"))
 @remote_options
 def delete(remote: Remote, model: ModelName) -> None:
-    """Remove a model's part at every party."""
+    """Delete a model. For 30 days its parties can take that back with `veilboost owner restore`."""
     with remote.open() as federation:
         federation.model(model).delete()

@@ -9,7 +9,7 @@ from datetime import datetime
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from veilboost.progress import describe_estimate, size
+from veilboost.progress import describe_estimate, describe_rows, size
 from veilboost.services import api
 from veilboost.services.names import party_of
 
@@ -66,6 +66,8 @@ def _cell(value: object) -> str:
             return f"{value.astimezone():%Y-%m-%d %H:%M}"
         case tuple() | list():
             return " ".join(map(_cell, value))
+        case dict():
+            return " ".join(f"{_cell(name)}={_cell(item)}" for name, item in value.items())
     return _plain(str(value)).replace("\n", "\\n")
 
 
@@ -82,9 +84,17 @@ def describe_params(params: BaseModel) -> str:
     return " ".join(f"{name}={value}" for name, value in chosen.items()) or "the defaults"
 
 
+def describe_model(model: api.Model) -> None:
+    say(f"Model {model.name} ({model.id}): {model.rounds} rounds on {describe_rows(model)}")
+    say(f"Trained: {_cell(model.created)}{f', by {model.asked_by}' if model.asked_by else ''}")
+    say(f"Data sets: {', '.join(model.datasets)}; {model.label_party} holds the label")
+    say(f"Parameters: {describe_params(model.params)}")
+
+
 def describe_job(job: api.Job, own: api.OwnJob | None = None) -> None:
     """`own` is the label party's private record of it."""
-    say(f"Job {job.id} ({job.kind}): {job.state if job.ended else job.stage or job.state}")
+    asked = f", for {job.asked_by}" if job.asked_by else ""
+    say(f"Job {job.id} ({job.kind}{asked}): {job.state if job.ended else job.stage or job.state}")
     if job.error:
         say(job.error.message)
     if job.rows is not None:

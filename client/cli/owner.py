@@ -1,18 +1,27 @@
 """`veilboost owner`: what an organisation asks of its own party server, with its own key."""
 
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from veilboost.cli.common import DEFAULT_CONFIG, Config, JobId, Json, Out, ResultFile, examples, group
 
 if TYPE_CHECKING:
+    from veilboost.services.api import OwnJob, OwnModel
     from veilboost.services.callers import OwnerCaller
 
 commands = group(
-    "Approve jobs and fetch scores at your own party. Needs no token.",
-    "owner jobs",
+    "Approve models and jobs, and fetch scores, at your own party. Needs no token.",
+    "owner approve --model risk",
     "owner download JOB --out scores.csv",
 )
+
+SomeJob = Annotated[str | None, typer.Argument(metavar="[JOB]", help="A job's ID.")]
+SomeModel = Annotated[str | None, typer.Option("--model", help="A model's name or ID, in place of a job.")]
+ModelName = Annotated[str, typer.Option("--model", help="A model's name or ID.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
 def _caller(config: Path) -> "OwnerCaller":
@@ -28,61 +37,84 @@ def jobs(config: Config = DEFAULT_CONFIG, as_json: Json = False) -> None:
     from veilboost.cli.output import print_list
 
     with _caller(config) as owner:
-        print_list(
-            owner.jobs(), as_json, "id", "kind", "state", "model", "label_party", "datasets", "created"
-        )
+        fields = "id", "kind", "state", "model", "asked_by", "label_party", "datasets", "created"
+        print_list(owner.jobs(), as_json, *fields)
 
 
-@commands.command(epilog=examples("owner show JOB"))
-def show(job: JobId, config: Config = DEFAULT_CONFIG, as_json: Json = False) -> None:
-    """Show what a job asks for, and what only this party knows of it."""
-    from veilboost.cli.output import describe_params, print_json, say
+@commands.command(epilog=examples("owner show JOB", "owner show --model risk"))
+def show(
+    job: SomeJob = None, model: SomeModel = None, config: Config = DEFAULT_CONFIG, as_json: Json = False
+) -> None:
+    """Show what a job asks for or what a model is, and what only this party knows of it."""
+    from veilboost.cli.output import print_json
 
+    name = _either(job, model)
     with _caller(config) as owner:
-        own = owner.job(job)
-    if as_json:
-        print_json(own)
-        return
-    say(f"Job {own.id} ({own.kind}, model {own.model}): {own.state}")
-    say(f"Data sets: {', '.join(own.datasets)}; {own.label_party} holds the label")
-    if own.params:
-        say(f"Parameters: {describe_params(own.params)}")
-    asks = {
-        f"Uses the stored model {own.base}": own.base,
-        f"Holds out {own.holdout or 0:.0%} of the rows, then scores all for {own.label_party}": own.holdout,
-        f"Gives {own.label_party} each party's contribution to the scores": own.reasons,
-        "Sends IDs and scores through the coordinator": own.released,
-        "Only matches rows and estimates the cost": own.dry_run,
-    }
-    for text in (text for text, asked in asks.items() if asked):
-        say(text)
-    for other in own.evaluations:
-        say(f"Computes metrics on: {', '.join(other.datasets)}")
-    for name, value in own.summary.items():
-        say(f"{name}: {value}")
-    if own.files:
-        say(f"Results: {', '.join(own.files)}")
-    if own.error:
-        say(own.error)
+        if as_json:
+            print_json(owner.model(name) if model else owner.job(name))
+        elif model:
+            _describe_part(owner.model(name))
+        else:
+            _describe_request(owner.job(name))
 
 
-@commands.command(epilog=examples("owner approve JOB"))
-def approve(job: JobId, config: Config = DEFAULT_CONFIG) -> None:
-    """Let a pending job run."""
-    _decide(job, config, True)
+@commands.command(epilog=examples("owner approve --model risk", "owner approve JOB"))
+def approve(
+    job: SomeJob = None, model: SomeModel = None, yes: Yes = False, config: Config = DEFAULT_CONFIG
+) -> None:
+    """Let a model score, or a pending job run. In a terminal, it shows the model and asks first."""
+    from veilboost.cli.output import say
+
+    name = _either(job, model)
+    with _caller(config) as owner:
+        if job:
+            say(f"Approved job {owner.decide(job, True).id}")
+            return
+        _describe_part(part := owner.model(name))
+        if sys.stdin.isatty() and not yes:
+            typer.confirm("Approve it?", abort=True)
+        owner.decide_model(part.id, True)  # by ID, as the name may have moved on meanwhile
+    say(f"Approved. To withdraw that: veilboost owner reject --model {part.id}")
 
 
-@commands.command(epilog=examples("owner reject JOB"))
-def reject(job: JobId, config: Config = DEFAULT_CONFIG) -> None:
-    """Refuse a job, even one that is running."""
-    _decide(job, config, False)
+@commands.command(epilog=examples("owner reject --model risk", "owner reject JOB"))
+def reject(job: SomeJob = None, model: SomeModel = None, config: Config = DEFAULT_CONFIG) -> None:
+    """Stop a model from scoring, or refuse a job, even one that is running."""
+    from veilboost.cli.output import say
+
+    name = _either(job, model)
+    with _caller(config) as owner:
+        if job:
+            say(f"Rejected job {owner.decide(job, False).id}")
+            return
+        part = owner.decide_model(_only(name, owner.models()), False)
+    say(f"The model {part.name} ({part.id}) scores nobody until you approve it.")
 
 
-def _decide(job: str, config: Path, approved: bool) -> None:
+@commands.command(epilog=examples("owner restore --model risk"))
+def restore(model: ModelName, config: Config = DEFAULT_CONFIG) -> None:
+    """Take back this party's part of a model that was deleted in the last 30 days."""
     from veilboost.cli.output import say
 
     with _caller(config) as owner:
-        say(f"{'Approved' if approved else 'Rejected'} job {owner.decide(job, approved).id}")
+        part = owner.restore_model(model)
+    say(f"Restored your part of {part.name}. The model is listed again once each of its parties has run:")
+    say(f"  veilboost owner restore --model {part.id}")
+
+
+@commands.command(epilog=examples("owner destroy --model risk"))
+def destroy(model: ModelName, yes: Yes = False, config: Config = DEFAULT_CONFIG) -> None:
+    """Remove this party's part for good. The model can then never score again."""
+    from veilboost.cli.output import say
+
+    with _caller(config) as owner:
+        _describe_part(part := owner.model(_only(model, owner.models() + owner.models(deleted=True))))
+        if not (yes or sys.stdin.isatty()):
+            raise typer.BadParameter("this cannot be undone; add --yes to go ahead")
+        if not yes:
+            typer.confirm("Destroy your part? This cannot be undone.", abort=True)
+        owner.destroy_model(part.id)
+    say(f"Destroyed your part of {part.name}.")
 
 
 @commands.command(epilog=examples("owner download JOB --out scores.csv"))
@@ -95,21 +127,21 @@ def download(job: JobId, out: Out, file: ResultFile = "scores.csv", config: Conf
 
 
 @commands.command(epilog=examples("owner models"))
-def models(config: Config = DEFAULT_CONFIG, as_json: Json = False) -> None:
-    """List this party's model parts, with how often each of its columns splits."""
-    from veilboost.cli.output import print_json, print_table
+def models(
+    deleted: Annotated[bool, typer.Option("--deleted", help="List those that can be restored.")] = False,
+    config: Config = DEFAULT_CONFIG,
+    as_json: Json = False,
+) -> None:
+    """List this party's model parts, with whether it lets each score.
+
+    How often its columns split is known once `veilboost importance` has run.
+    """
+    from veilboost.cli.output import print_list
 
     with _caller(config) as owner:
-        parts = owner.models()
-    if as_json:
-        print_json(parts)
-        return
-    rows = [
-        (part.name, part.rounds, column, count)
-        for part in parts
-        for column, count in sorted(part.split_counts.items(), key=lambda item: -item[1]) or [("", 0)]
-    ]
-    print_table(["MODEL", "ROUNDS", "COLUMN", "SPLITS"], rows)
+        parts = owner.models(deleted)
+    fields = "name", "id", "deleted" if deleted else "approved", "asked_by", "label_party", "rounds"
+    print_list(parts, as_json, *fields, "outputs", "split_counts")
 
 
 @commands.command(epilog=examples("owner audit"))
@@ -125,3 +157,55 @@ def audit(config: Config = DEFAULT_CONFIG) -> None:
         lines = ", ".join(map(str, broken[:10]))
         raise VeilboostError(f"in {path}, these lines do not follow from the one before: {lines}", "storage")
     say(f"Each line of {path} follows from the one before.")
+
+
+def _either(job: str | None, model: str | None) -> str:
+    if bool(job) == bool(model):
+        raise typer.BadParameter("give either a job's ID or --model NAME")
+    return job or model or ""
+
+
+def _only(model: str, parts: "list[OwnModel]") -> str:
+    """To guess between models of one name could leave the wrong one scoring, or destroy it."""
+    if len(ids := [part.id for part in parts if part.name == model]) > 1:
+        raise typer.BadParameter(
+            f"several models are named {model}; give one ID, newest first: {', '.join(ids)}"
+        )
+    return model
+
+
+def _describe_part(part: "OwnModel") -> None:
+    from veilboost.cli.output import describe_model, say
+
+    describe_model(part)
+    numbers = "1 number" if part.outputs == 1 else f"{part.outputs:,} numbers"
+    say(f"Outputs: {part.label_party} gets {numbers} for each person, computed from all parties' columns")
+    say(f"State here: {'deleted' if part.deleted else 'approved' if part.approved else 'not approved'}")
+
+
+def _describe_request(own: "OwnJob") -> None:
+    from veilboost.cli.output import describe_params, say
+
+    say(f"Job {own.id} ({own.kind}, model {own.model}): {own.state}")
+    if own.asked_by:
+        say(f"Asked for by: {own.asked_by}")
+    say(f"Data sets: {', '.join(own.datasets)}; {own.label_party} holds the label")
+    if own.params:
+        say(f"Parameters: {describe_params(own.params)}")
+    asks = {
+        f"Uses the stored model {own.base}": own.base,
+        f"Holds out {own.holdout or 0:.0%} of the rows for {own.label_party} to validate on": own.holdout,
+        f"Gives {own.label_party} each party's contribution to the scores": own.reasons,
+        "Sends IDs and scores through the coordinator": own.released,
+        "Only counts the common rows and estimates the cost": own.dry_run,
+    }
+    for text in (text for text, asked in asks.items() if asked):
+        say(text)
+    for other in own.evaluations:
+        say(f"Computes metrics on: {', '.join(other.datasets)}")
+    for name, value in own.summary.items():
+        say(f"{name}: {value}")
+    if own.files:
+        say(f"Results: {', '.join(own.files)}")
+    if own.error:
+        say(own.error)

@@ -76,7 +76,8 @@ def report_scores(job: api.Job, out: Path, as_json: bool) -> None:
 
 def list_models(federation: Federation, as_json: bool) -> None:
     models = [model.info for model in federation.models()]
-    print_list(models, as_json, "name", "id", "rounds", "rows", "label_party", "datasets", "created")
+    fields = "name", "id", "rounds", "rows", "held_out_rows", "label_party", "datasets", "created"
+    print_list(models, as_json, *fields)
 
 
 def _unmatched_ids(scores: Path) -> list[str]:

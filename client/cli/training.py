@@ -129,7 +129,7 @@ def lookup(
 def importance(remote: Remote, model: ModelName, as_json: common.Json = False) -> None:
     """Show each party's total gain, and that of your own columns.
 
-    Every party's policy must allow it. `veilboost owner models` counts your columns' splits without that.
+    Every party's policy must allow it. Each owner can then count its splits with `veilboost owner models`.
     """
     from veilboost.cli.reports import report_importance
 

@@ -46,7 +46,7 @@ class LocalFederation(Federation):
 
     def __init__(self, folder: File | None = None, *, rest: bool = False) -> None:
         self._scratch = Path(tempfile.mkdtemp(prefix="veilboost-")) if folder is None else None
-        self.folder = self._scratch or Path(folder or ".").expanduser().absolute()
+        self.folder = self._scratch or Path(os.path.expanduser(folder or ".")).absolute()
         self._folder = Folder(self.folder)
         self._offers = Offers(self._folder)
         self._rest = rest
