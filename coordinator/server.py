@@ -44,7 +44,7 @@ def running(path: Path, reserved: bool = False) -> Iterator[None]:
                 config,
                 identity,
                 "veilboost.v1.Coordinator",
-                partial(add_CoordinatorServicer_to_server, ForCallers(coordinator)),
+                partial(add_CoordinatorServicer_to_server, ForCallers(coordinator, tokens)),
                 partial(_make_app, coordinator, tokens),
                 reserved,
             ),

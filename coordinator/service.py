@@ -1,12 +1,13 @@
-"""The coordinator's API, which REST and gRPC both present. `asked_by` is the name of the caller's token."""
+"""The coordinator's API, which REST and gRPC both present. `access` says what the caller's token may do."""
 
 import hashlib
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
+from veilboost.coordinator.access import Access
 from veilboost.coordinator.catalog import Catalog
 from veilboost.coordinator.config import CoordinatorConfig
 from veilboost.coordinator.dealing import Network
@@ -49,10 +50,10 @@ class Coordinator:
             stopping.set()
             self._scheduler.stop()
 
-    def train(self, request: api.TrainRequest, asked_by: str | None = None) -> api.Job:
-        spec = train.specify(
-            self.model(request.continue_from) if request.continue_from else None, request, asked_by
-        )
+    def train(self, request: api.TrainRequest, access: Access) -> api.Job:
+        base = self.model(request.continue_from, access) if request.continue_from else None
+        spec = train.specify(base, request, access.name)
+        access.require_job(spec, "start")
         self.catalog.await_start()
         with self.store.changing():
             if earlier := self._repeated(spec, request):
@@ -65,74 +66,96 @@ class Coordinator:
         self._scheduler.wake()
         return job
 
-    def score(self, request: api.ScoreRequest, asked_by: str | None = None) -> api.Job:
-        return self._submit(score.specify(self.model(request.model), request, asked_by), request)
+    def score(self, request: api.ScoreRequest, access: Access) -> api.Job:
+        return self._submit(
+            score.specify(self.model(request.model, access), request, access.name), request, access
+        )
 
-    def importance(self, request: api.DiscloseRequest, asked_by: str | None = None) -> api.Job:
-        return self._submit(importance.specify(self.model(request.model), asked_by), request)
+    def importance(self, request: api.DiscloseRequest, access: Access) -> api.Job:
+        return self._submit(
+            importance.specify(self.model(request.model, access), access.name), request, access
+        )
 
-    def export(self, request: api.DiscloseRequest, asked_by: str | None = None) -> api.Job:
-        return self._submit(export.specify(self.model(request.model), asked_by), request)
+    def export(self, request: api.DiscloseRequest, access: Access) -> api.Job:
+        return self._submit(export.specify(self.model(request.model, access), access.name), request, access)
 
-    def lookup(self, request: api.LookupRequest, asked_by: str | None = None) -> api.LookupResponse:
-        ask = Ask(asked_by=asked_by or "", rows=request.count, people=request.people)
-        answer = self._lookup(request.options, bool(request.rows), ask, None)
+    def lookup(self, request: api.LookupRequest, access: Access) -> api.LookupResponse:
+        leader = self.model(request.model, access).label_party
+        access.require("scorer", leader, "look up this model's scores")
+        ask = Ask(asked_by=access.name, rows=request.count, people=request.people)
+        answer = self._lookup(request.options, bool(request.rows), ask, leader, released=True)
         assert answer
         return answer
 
     def lookup_for(self, party: str, asked: TicketLookup) -> None:
-        self._lookup(asked.options, asked.by_rows, asked.ask, party)
+        self._lookup(asked.options, asked.by_rows, asked.ask, party, released=False)
 
-    def job(self, job: str) -> api.Job:
-        return self.store.job(job, trees=True)
+    def job(self, job: str, access: Access, trees: bool = True) -> api.Job:
+        """One that the token may not see cannot be told from one that does not exist."""
+        if self.store.has_job(job) and access.sees((found := self.store.job(job, trees)).datasets):
+            return access.view_job(found)
+        text = f"there is no job {job[:70]!r} that this token sees; `veilboost jobs` lists them"
+        raise ServiceError("not_found", text)
 
-    def job_update(self, job: str) -> api.Job:
+    def job_update(self, job: str, access: Access) -> api.Job:
         """As a watcher gets it: with its trees only once it has ended."""
-        found = self.store.job(job)
-        return self.job(job) if found.ended else found
+        found = self.job(job, access, trees=False)
+        return self.job(job, access) if found.ended else found
 
-    def jobs(self, limit: int = 100, parties: Collection[str] | None = None) -> api.JobList:
-        return api.JobList(jobs=self.store.jobs(min(limit, api.MAX_LISTED_JOBS), parties))
+    def jobs(self, limit: int, access: Access) -> api.JobList:
+        found = self.store.jobs(min(limit, api.MAX_LISTED_JOBS), access.parties)
+        return api.JobList(jobs=list(map(access.view_job, found)))
 
-    def cancel(self, job: str, asked_by: str | None = None) -> api.Job:
+    def cancel(self, job: str, access: Access) -> api.Job:
+        self._own_job(job, access, "cancel")
         found = self._scheduler.cancel(job)
-        note("job cancelled", job=job, asked_by=asked_by)
+        note("job cancelled", job=job, asked_by=access.name)
         return found
 
-    def resume(self, job: str, asked_by: str | None = None) -> api.Job:
+    def resume(self, job: str, access: Access) -> api.Job:
+        self._own_job(job, access, "resume")
         found = self._scheduler.resume(job)
-        note("job resumed", job=job, asked_by=asked_by)
+        note("job resumed", job=job, asked_by=access.name)
         return found
 
-    def delete_job(self, job: str, asked_by: str | None = None) -> None:
-        parties = self.store.job(job).spec.parties
-        self.store.delete_job(job, asked_by)
-        note("job deleted", job=job, asked_by=asked_by)
+    def delete_job(self, job: str, access: Access) -> None:
+        parties = self._own_job(job, access, "delete").spec.parties
+        self.store.delete_job(job, access.name)
+        note("job deleted", job=job, asked_by=access.name)
         self.catalog.orders.settle(parties)
 
-    def download(self, job: str, file: str, asked_by: str | None = None) -> Iterator[bytes]:
-        found = self.store.job(job)
+    def download(self, job: str, file: str, access: Access) -> Iterator[bytes]:
+        found = self._own_job(job, access, "download from")
         if found.state != "succeeded":
             raise ServiceError("conflict", f"job {job} has no results: its state is {found.state!r}")
         self._check_known([found.label_party])
-        return self.network.party(found.label_party).download(job, file, asked_by)
+        return self.network.party(found.label_party).download(job, file, access.name)
 
-    def model(self, model: str) -> api.Model:
-        return self.catalog.get(model)[0]
+    def model(self, model: str, access: Access) -> api.Model:
+        if (found := self.catalog.find(model)) and access.sees(found[0].datasets):
+            return found[0]
+        text = f"there is no model {model[:70]!r} that this token sees; `veilboost models` lists them"
+        raise ServiceError("not_found", text)
 
-    def models(self) -> api.ModelList:
+    def models(self, access: Access) -> api.ModelList:
         self.catalog.await_start()
-        return api.ModelList(models=self.store.models())
+        return api.ModelList(models=[model for model in self.store.models() if access.sees(model.datasets)])
 
-    def delete_model(self, model: str, asked_by: str | None = None) -> None:
-        found = self.model(model)
-        self.store.delete_model(found, asked_by)
-        note("model deleted", job=found.id, name=found.name, asked_by=asked_by)
+    def delete_model(self, model: str, access: Access) -> None:
+        found = self.model(model, access)
+        access.require("admin", found.label_party, "delete this model")
+        self.store.delete_model(found, access.name)
+        note("model deleted", job=found.id, name=found.name, asked_by=access.name)
         self.catalog.orders.settle(map(party_of, found.datasets))
 
-    def parties(self) -> api.PartyList:
+    def parties(self, access: Access) -> api.PartyList:
         with ThreadPoolExecutor(len(self._parties) + 1) as pool:
-            return api.PartyList(parties=list(pool.map(self._status, self._parties)))
+            return api.PartyList(parties=list(map(access.view_party, pool.map(self._status, self._parties))))
+
+    def _own_job(self, job: str, access: Access, verb: str) -> api.Job:
+        found = self.job(job, access, trees=False)
+        access.require_job(found.spec, verb)
+        return found
 
     def _status(self, party: str) -> api.PartyStatus:
         status = api.PartyStatus(name=party, address=self._parties[party].address, reachable=True)
@@ -144,22 +167,23 @@ class Coordinator:
         return status
 
     def _lookup(
-        self, options: api.LookupOptions, by_rows: bool, ask: Ask, owner: str | None
+        self, options: api.LookupOptions, by_rows: bool, ask: Ask, party: str, released: bool
     ) -> api.LookupResponse | None:
         model, shape = self.catalog.get(options.model)
-        if owner not in (None, model.label_party):
+        if party != model.label_party:
             raise ServiceError("refused", f"only {model.label_party} gets the scores of model {model.name}")
-        spec = lookup.specify(model, options, by_rows, released=owner is None)
+        spec = lookup.specify(model, options, by_rows, released)
         self._check_known(spec.parties)
         try:
             return self._lookups.score(spec, shape, ask)
         except ServiceError:
-            now = self.model(options.model)
+            now, _ = self.catalog.get(options.model)
             if now.id == model.id or now.label_party != model.label_party:
                 raise
-        return self._lookup(options, by_rows, ask, owner)  # the model was replaced meanwhile
+        return self._lookup(options, by_rows, ask, party, released)  # the model was replaced meanwhile
 
-    def _submit(self, spec: QueuedSpec, request: api.JobRequest) -> api.Job:
+    def _submit(self, spec: QueuedSpec, request: api.JobRequest, access: Access) -> api.Job:
+        access.require_job(spec, "start")
         with self.store.changing():
             job = self._repeated(spec, request) or self._queue(spec, request)
         self._scheduler.wake()

@@ -102,7 +102,7 @@ class Cluster:
         for name in self.cards:
             for card in self.cards.values():
                 add_card(self.config(name), card)
-        self.token = Tokens(self.config(HUB)).create("tests")
+        self.token = Tokens(self.config(HUB)).create("tests", parties, "admin")
         self.api = CoordinatorCaller(self.grpc, self.token, self.cards[HUB])
 
     def __enter__(self):

@@ -11,6 +11,7 @@ from urllib.parse import parse_qs
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
+from veilboost.coordinator.access import Access
 from veilboost.coordinator.service import Coordinator
 from veilboost.coordinator.web import views
 from veilboost.coordinator.web.visits import Visits
@@ -26,20 +27,20 @@ _HEALTH_SECONDS = 3
 
 
 class _Health:
-    """The parties are asked at most once in _HEALTH_SECONDS, however many browsers watch."""
+    """The parties are asked at most once in _HEALTH_SECONDS for each view, however many browsers watch."""
 
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
         self._lock = threading.Lock()
-        self._parties: list[PartyStatus] = []
-        self._expires = 0.0
+        self._views: dict[tuple[str, ...] | None, tuple[float, list[PartyStatus]]] = {}
 
-    def parties(self) -> list[PartyStatus]:
+    def parties(self, access: Access) -> list[PartyStatus]:
         with self._lock:
-            if time.monotonic() >= self._expires:
-                self._parties = self._coordinator.parties().parties
-                self._expires = time.monotonic() + _HEALTH_SECONDS
-            return self._parties
+            expires, parties = self._views.get(access.parties, (0.0, []))
+            if time.monotonic() >= expires:
+                parties = self._coordinator.parties(access).parties
+                self._views[access.parties] = time.monotonic() + _HEALTH_SECONDS, parties
+            return parties
 
 
 def pages(coordinator: Coordinator, tokens: Tokens) -> APIRouter:
@@ -50,33 +51,34 @@ def pages(coordinator: Coordinator, tokens: Tokens) -> APIRouter:
 
     @routes.get("/")
     def overview(request: Request) -> Response:
-        if not visits.admits(request):
+        if not (access := visits.admitted(request)):
             return page("sign_in.html", 401, job="", refused=False)
         return page(
             "overview.html",
-            parties=health.parties(),
-            jobs=coordinator.jobs(LISTED_JOBS).jobs,
+            access=access,
+            parties=health.parties(access),
+            jobs=coordinator.jobs(LISTED_JOBS, access).jobs,
             listed_jobs=LISTED_JOBS,
-            models=coordinator.models().models,
+            models=coordinator.models(access).models,
         )
 
     @routes.get("/jobs/{job}")
     def one_job(job: str, request: Request) -> Response:
-        if not visits.admits(request):
+        if not (access := visits.admitted(request)):
             return page("sign_in.html", 401, "../", job=job, refused=False)
         try:
-            found = coordinator.job(job)
+            found = coordinator.job(job, access)
         except ServiceError as error:
             if error.code != "not_found":
                 raise
-            return page("no_job.html", 404, "../", job=job)
-        return page("job.html", 200, "../", job=found, charts=views.charts(found))
+            return page("no_job.html", 404, "../", access=access, job=job)
+        return page("job.html", 200, "../", access=access, job=found, charts=views.charts(found))
 
     @routes.post("/login")
     async def sign_in(request: Request) -> Response:
         form = parse_qs((await request.body()).decode(errors="replace"))
         token, job = (form.get(field, [""])[0].strip() for field in ("token", "job"))
-        if not visits.is_live(token):
+        if not visits.access_of(token):
             return page("sign_in.html", 401, job=job, refused=True)
         response = RedirectResponse(f"./jobs/{job}" if job.replace("-", "").isalnum() else "./", 303)
         visits.begin(token, request, response)

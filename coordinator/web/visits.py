@@ -6,6 +6,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from starlette.requests import Request
 from starlette.responses import Response
 
+from veilboost.coordinator.access import Access
 from veilboost.services.errors import ServiceError
 from veilboost.services.tokens import Tokens
 
@@ -24,15 +25,15 @@ class Visits:
         self._tokens = tokens
         self._seal = Fernet(Fernet.generate_key())
 
-    def is_live(self, token: str) -> bool:
-        return self._authorises(f"Bearer {token}")
+    def access_of(self, token: str) -> Access | None:
+        return self._checked(f"Bearer {token}")
 
-    def admits(self, request: Request) -> bool:
+    def admitted(self, request: Request) -> Access | None:
         with suppress(InvalidToken):
             sealed = request.cookies.get(_COOKIE, "").encode()
-            if self.is_live(self._seal.decrypt(sealed, VISIT_SECONDS).decode()):
-                return True
-        return self._authorises(request.headers.get("authorization", ""))
+            if access := self.access_of(self._seal.decrypt(sealed, VISIT_SECONDS).decode()):
+                return access
+        return self._checked(request.headers.get("authorization", ""))
 
     def begin(self, token: str, request: Request, response: Response) -> None:
         secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
@@ -42,9 +43,8 @@ class Visits:
     def end(self, response: Response) -> None:
         response.delete_cookie(_COOKIE)
 
-    def _authorises(self, authorization: str) -> bool:
+    def _checked(self, authorization: str) -> Access | None:
         try:
-            self._tokens.check(authorization)
+            return Access(self._tokens.check(authorization))
         except ServiceError:
-            return False
-        return True
+            return None

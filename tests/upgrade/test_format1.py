@@ -19,6 +19,8 @@ from tests.snippets import run
 from veilboost.party.config import PartyConfig
 from veilboost.services.callers import OwnerCaller
 from veilboost.services.children import ReservedPort
+from veilboost.services.config import load_member
+from veilboost.services.tokens import Tokens
 
 PARTIES = ("bank", "telco", "shop")
 PAIR, TRIO = (dict.fromkeys(PARTIES[:count], "applicants") for count in (2, 3))
@@ -61,6 +63,10 @@ def deployment(root, expected):
             server.wait_ready()
         with connect(root, expected["token"]) as federation:
             eventually(lambda: all(party.reachable for party in federation.parties()))
+            with pytest.raises(veilboost.RefusedError, match="veilboost tokens update alice --party bank"):
+                federation.model("risk").delete()
+            assert len(federation.jobs()) == len(expected["jobs"])
+            Tokens(load_member(root / "hub/veilboost.toml")).update("alice", ["bank"], "admin")
             yield federation
     finally:
         stop_children(servers)
