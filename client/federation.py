@@ -102,7 +102,8 @@ class Federation(Connection):
         evals = options.get("evals") or ()
         if not all(isinstance(other, Mapping) and other.keys() <= tables.keys() for other in evals):
             raise InputError(f"each evaluation set gives tables by party, among {', '.join(tables)}")
-        fields = {name: value for name, value in options.items() if name in api.TrainRequest.model_fields}
+        passed = options.keys() & api.TrainRequest.model_fields.keys()
+        fields = {name: value for name, value in options.items() if name in passed and value is not None}
         fields |= {"model": options.get("name"), "continue_from": base.id if base else None}
         fields |= {"label_party": label_party, "params": given, "dry_run": dry_run}
         own = settings[label_party] | Dataset.of(tables.get(label_party, "")).settings

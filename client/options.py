@@ -12,7 +12,7 @@ class Flag(NamedTuple):
 
 
 class CommonKeywords(TypedDict, total=False):
-    """For a new field of `api.TrainRequest`, add a line with its name. The value reaches it unchanged."""
+    """For a new field of `api.TrainRequest`, add a line with its name. None stands for its default."""
 
     rounds: Annotated[int | None, Flag("Boosting rounds. Default: 10.")]
     name: Annotated[str | None, Flag("A name for the model. Default: the job's ID.", "NAME", "--model")]
