@@ -46,8 +46,11 @@ class Predictor:
         self._splits = SharedSplits(session, self._part, range(part.shape.trees))
         self._tables = LeafTables(session, part.shape, self._splits.numbers, part.trees.tables[None])
 
+    def _router(self, rows: int, columns: Sequence[Column]) -> Router:
+        return Router(self._session, feature_values(self._part.features, columns, rows), rows)
+
     def _sums(self, rows: int, columns: Sequence[Column]) -> Shared:
-        router = Router(self._session, feature_values(self._part.features, columns, rows), rows)
+        router = self._router(rows, columns)
         if is_lookup(rows, self._tables.size):
             return self._tables.sum_at_once(router.go_left(self._splits, slice(0, rows)))
         return tree_sums(router, self._splits, self._tables)

@@ -6,7 +6,7 @@ import pytest
 from tests.boosting.disclosure.support import explain, exported, named_matrix, trained
 from tests.boosting.oracle import make_data, score, train_shared, train_xgboost
 from veilboost.boosting import prediction
-from veilboost.boosting.disclosure import reasons
+from veilboost.boosting.disclosure import credits
 
 
 def assert_reasons(data, parts, booster, matrix):
@@ -31,7 +31,7 @@ def test_they_are_xgboosts_approximate_contributions(case):
 
 @pytest.mark.parametrize("case", ["vector leaves", "dart", "oblivious", "post-pruning", "layers"])
 def test_they_agree_with_the_exported_model(case, monkeypatch):
-    monkeypatch.setattr(reasons, "_LEAVES_AT_ONCE", 8)
+    monkeypatch.setattr(credits, "LEAVES_AT_ONCE", 8)
     monkeypatch.setattr(prediction, "BATCH_BITS", 1 << 17)
     data, params, parts = trained(case)
     booster = exported(parts, params)
