@@ -11,6 +11,7 @@ MAX_DEPTH = 10
 MAX_TREES = 10_000
 MAX_PENALTY = 1e9
 MAX_METRICS = 8
+RANKING_METRICS = ("auc", "ks")
 
 ALIASES = {
     "learning_rate": "eta",
@@ -145,12 +146,15 @@ class Params(BaseModel):
         return facts_of(self.objective).task == "multiclass"
 
     @property
-    def round_metrics(self) -> tuple[str, ...]:
-        return tuple(name for name in self.eval_metric if name != "auc" and name != "ks")
+    def ranking_metrics(self) -> tuple[str, ...]:
+        """They take a sort, so only the finished model gets them, unless one decides when to stop."""
+        return tuple(name for name in dict.fromkeys(self.eval_metric) if name in RANKING_METRICS)
 
     @property
-    def final_metrics(self) -> tuple[str, ...]:
-        return tuple(name for name in self.eval_metric if name not in self.round_metrics)
+    def stops_by_rank(self) -> bool:
+        return bool(
+            self.early_stopping_rounds and self.eval_metric and self.eval_metric[-1] in RANKING_METRICS
+        )
 
     @property
     def limits_leaves(self) -> bool:
@@ -197,11 +201,6 @@ class Params(BaseModel):
             yield "rate_drop and skip_drop need booster=dart"
         if self.rounds * self.num_parallel_tree > MAX_TREES:
             yield f"rounds times num_parallel_tree can be at most {MAX_TREES:,}"
-        if self.early_stopping_rounds and self.eval_metric and self.eval_metric[-1] in self.final_metrics:
-            yield (
-                f"stopping early by {self.eval_metric[-1]} needs each round's scores, which nobody may see; "
-                f"put {facts_of(self.objective).metric_names(self)[0]} last in eval_metric"
-            )
 
     def check_pairs(self, monotone: bool) -> None:
         """Refuse options that have no meaning together. Parties declare their constraints later."""

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from veilboost.boosting.params import MAX_DEPTH, MAX_TREES, ObjectiveName, Params, facts_of
+from veilboost.boosting.params import MAX_DEPTH, MAX_TREES, RANKING_METRICS, ObjectiveName, Params, facts_of
 from veilboost.mpc.selection import folded_words
 
 MAX_PARTIES = 8
@@ -102,9 +102,6 @@ class Needs(Public):
 
     monotone: bool = Field(default=False, description="Whether a column has a monotone constraint.")
     interaction_groups: int = Field(default=0, ge=0, le=MAX_GROUPS)
-    min_rounds: int = Field(
-        default=1, ge=1, description="The fewest new rounds that early stopping may keep."
-    )
     min_metric_rows: int = Field(default=0, ge=0, description="The fewest rows behind a metric, by weight.")
     weighted: bool = Field(default=False, description="Whether the label party weights its rows.")
     outputs: int = Field(default=1, ge=1, le=MAX_OUTPUTS, description="Classes of a softmax, or else labels.")
@@ -129,7 +126,7 @@ class ScoringPlan(Plan):
 
 class TrainingPlan(Plan, Needs):
     params: Params
-    candidates: tuple[Candidates, ...] = Field(min_length=2, max_length=MAX_PARTIES)
+    candidates: tuple[Candidates, ...] = Field(min_length=1, max_length=MAX_PARTIES)
     evaluation_rows: tuple[Rows, ...] = Field(default=(), max_length=MAX_EVALUATIONS)
     inherited_rounds: int = Field(
         default=0, ge=0, description="Rounds of the stored model that it continues."
@@ -160,7 +157,7 @@ class TrainingPlan(Plan, Needs):
     def _check_together(self) -> "TrainingPlan":
         self.params.check_pairs(self.monotone)
         needing = ["early_stopping_rounds"] * bool(self.params.early_stopping_rounds)
-        for name in [*needing, *self.params.final_metrics]:
+        for name in [*needing, *self.params.ranking_metrics]:
             if not (self.evaluation_rows or self.held_out_rows):
                 raise ValueError(f"{name} needs rows to judge by; hold some out or add an evaluation set")
         return self
@@ -191,19 +188,14 @@ class TrainingPlan(Plan, Needs):
         return bool(params.alpha or params.max_step or self.monotone or shared_splits)
 
     @property
-    def scored_rows(self) -> tuple[int, ...]:
-        """The sizes of what the finished model scores for the label party.
-
-        With a holdout that is all rows, so that partners cannot tell which were held out. For AUC or KS it is
-        each evaluation set.
-        """
-        return (self.rows,) * bool(self.held_out_rows) + self.evaluation_rows * bool(
-            self.params.final_metrics
-        )
+    def validated_sets(self) -> tuple[int, ...]:
+        """On which rows the finished model is judged: 0 for the held-out ones, and evaluation sets from 1."""
+        evaluations = range(1, 1 + len(self.evaluation_rows)) if self.params.ranking_metrics else ()
+        return (*[0] * bool(self.held_out_rows), *evaluations)
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        """What each round reports. Nothing, unless the job names metrics or has rows to judge by."""
-        judged = self.evaluation_rows or self.held_out_rows
-        default = facts_of(self.params.objective).metric_names(self.params)[:1]
-        return self.params.round_metrics or (default if judged else ())
+        """The means that each round reports. None, unless the job names metrics or has rows to judge by."""
+        params, judged = self.params, self.evaluation_rows or self.held_out_rows
+        backwards = dict.fromkeys(name for name in params.eval_metric[::-1] if name not in RANKING_METRICS)
+        return (*reversed(backwards),) or facts_of(params.objective).metric_names(params)[: bool(judged)]

@@ -87,7 +87,7 @@ class RoundGrower:
 
         def gradients_of(block: int) -> Gradients:
             found = self._objective.gradients(
-                self._margins.by_block[block], self._labels.constants(blocks.rows[block])
+                self._margins.activation(block), self._labels.constants(blocks.rows[block])
             )
             return Gradients(found.pairs, None if found.mass is None else found.mass.sum(1))
 

@@ -11,6 +11,9 @@ from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.context import Context
 from veilboost.boosting.data import Evaluation, Targets
 from veilboost.boosting.errors import DataError
+from veilboost.boosting.evaluation.monitoring import EarlyStopping, Monitor
+from veilboost.boosting.evaluation.rounding import Aggregate
+from veilboost.boosting.evaluation.validation import Judged
 from veilboost.boosting.features import feature_values, merge_features
 from veilboost.boosting.labels import UNUSABLE_LABELS
 from veilboost.boosting.margins import Margins
@@ -24,19 +27,19 @@ from veilboost.boosting.scaling import make_link
 from veilboost.mpc.dealer import DealerSession
 from veilboost.mpc.selection import block_size
 from veilboost.mpc.session import Session
+from veilboost.mpc.shared import Shared
 from veilboost.mpc.subset_sums import PrivateSubsets
 
 
 @dataclass(frozen=True)
 class RoundReport:
-    metrics: dict[str, float]  # Keyed like "train-logloss", "holdout-logloss" and "eval0-logloss".
+    metrics: dict[str, float]  # At the label party, keyed like "train-logloss" and "eval0-logloss".
 
 
 def declare(
     binned: Binned,
     targets: Targets | None,
     params: Params,
-    min_rounds: int = 1,
     min_metric_rows: int = 0,
     start: ModelPart | None = None,
 ) -> Declaration:
@@ -54,7 +57,6 @@ def declare(
         candidates=binned.padded_count,
         stages=start.shape.stages if start else (),
         min_metric_rows=min_metric_rows,
-        min_rounds=max(min_rounds, 1) if params.early_stopping_rounds else 1,
         monotone=any(column.monotone for column in binned.columns),
         interaction_groups=1
         + max((group for column in binned.columns for group in column.groups), default=-1),
@@ -89,10 +91,12 @@ class Trainer:
         evaluations: Sequence[Evaluation] = (),
     ) -> None:
         self._session, self._plan = session, plan
-        objective = objective_class(plan.params.objective)(plan)
+        self._objective = objective = objective_class(plan.params.objective)(plan)
         if start and plan.rounds_done:
             model, binned = _carry_over(start.first_rounds(plan.rounds_done), binned, plan.rows)
             assert model.shape == plan.shape_done
+            if model.link is None:  # In format 1, every party's part had the metrics.
+                model = replace(model, history=({},) * plan.rounds_done)
         else:
             link = make_link(objective, targets) if targets else None
             model = ModelPart(plan.shape, binned.features, link, (), Trees.none(plan.shape))
@@ -123,59 +127,109 @@ class Trainer:
             targets is not None,
         )
         self._rounds = RoundGrower(context, objective, self._margins[0], targets, link)
-        self._restore_dart_weights()
-        for margins in self._margins:
-            margins.add_trees(self._model, range(len(self._model.trees)))
+        self._monitor = Monitor(session, objective, self._margins) if plan.metrics else None
+        self._validated = [self._margins[number] for number in plan.validated_sets]
+        self._stopping = (
+            EarlyStopping(session, objective, self._validated) if plan.params.early_stopping_rounds else None
+        )
+        self._catch_up()
 
     @property
     def finished(self) -> bool:
-        rounds, params = self._model.shape.rounds, self._plan.params
-        return rounds >= params.rounds or rounds - self._best_rounds() >= (params.early_stopping_rounds or 1)
+        return self._model.shape.rounds >= self._plan.params.rounds or bool(
+            self._stopping and self._stopping.kept
+        )
 
     @property
     def model(self) -> ModelPart:
-        """Early stopping ends with the best round's model, except under dart, which reweights past trees."""
-        if self.finished and not self._plan.params.rate_drop:
-            return self._model.first_rounds(self._best_rounds())
-        return self._model
+        """Early stopping ends with the best round's model."""
+        return (
+            self._model.first_rounds(self._stopping.kept)
+            if self._stopping and self._stopping.kept
+            else self._model
+        )
 
-    def _best_rounds(self) -> int:
-        """By the last metric on the last set of rows, among the models that every party's policy allows."""
-        plan, history = self._plan, self._model.history
-        fewest = plan.inherited_rounds + plan.min_rounds
-        if not plan.params.early_stopping_rounds or len(history) < fewest:
-            return len(history)
-        return fewest + int(np.argmin([list(metrics.values())[-1] for metrics in history[fewest - 1 :]]))
+    @property
+    def judged(self) -> list[Judged]:
+        """The plan's `validated_sets`, with the margins of the finished model."""
+        kept = self._stopping.best_margins if self._stopping else [one.by_block for one in self._validated]
+        return [
+            Judged(
+                self._objective,
+                Shared.concatenate(blocks, axis=1).elements,
+                [*one.samples.values()][-1],
+                one.held_out,
+            )
+            for one, blocks in zip(self._validated, kept, strict=True)
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        """For the label party, on the sets whose metrics are rounded coarsely."""
+        return [
+            note for margins in self._margins for sample in margins.samples.values() for note in sample.notes
+        ]
 
     def boost(self) -> RoundReport:
         """Add one round of trees to `model`."""
         session, plan, number = self._session, self._plan, self._model.shape.rounds
-        dropped = dart.dropped_trees(plan, number)
-        for margins in self._margins:
-            margins.add_trees(self._model, dropped, -1)
+        dropped = self._drop_trees()
         weight = float(dart.tree_weights(plan, number + 1)[-1])
         kind = number == 0 and plan.params.first_tree == "label_party", weight == 1
-        trees = session.repeat(("round", kind), lambda: self._rounds.grow(number, weight))
+        key = "round", kind, self._margins[0].activations is None
+        trees = session.repeat(key, lambda: self._rounds.grow(number, weight))
         added = range(len(self._model.trees), len(self._model.trees) + len(trees))
-        model = self._model.with_round(trees, {})
-        if dropped:
-            model = dart.reweighted(session, plan, model, dropped)
-        self._margins[0].add_trees(model, dropped)
+        self._model = self._reweighted(self._model.with_round(trees, {}), dropped)
+        self._margins[0].add_trees(self._model, dropped)
         for margins in self._margins[1:]:
-            margins.add_trees(model, [*dropped, *added])
-        metrics = session.repeat("metrics", self._evaluate)
-        self._model = replace(model, history=(*model.history[:-1], metrics))
+            margins.add_trees(self._model, [*dropped, *added])
+        metrics = self._monitor.report(self._measure(self._monitor)) if self._monitor else {}
+        self._model = replace(self._model, history=(*self._model.history[:-1], metrics))
         return RoundReport(metrics)
 
-    def _evaluate(self) -> dict[str, float]:
-        return {name: value for margins in self._margins for name, value in margins.evaluate().items()}
+    def _drop_trees(self) -> list[int]:
+        dropped = dart.dropped_trees(self._plan, self._model.shape.rounds)
+        for margins in self._margins:
+            margins.add_trees(self._model, dropped, -1)
+        return dropped
 
-    def _restore_dart_weights(self) -> None:
-        """Tables in a part that was cut short carry the weights of later rounds."""
-        if self._plan.params.rate_drop:
-            first = self._plan.inherited_rounds * self._plan.shape.trees_per_round
-            own = list(range(first, len(self._model.trees)))
-            self._model = dart.reweighted(self._session, self._plan, self._model, own)
+    def _reweighted(self, model: ModelPart, numbers: Sequence[int]) -> ModelPart:
+        if self._plan.params.rate_drop and numbers:
+            return dart.reweighted(self._session, self._plan, model, list(numbers))
+        return model
+
+    def _measure(self, monitor: Monitor) -> dict[str, Aggregate]:
+        found, judging = monitor.measure()
+        if self._stopping:
+            self._stopping.observe(judging, self._model.shape.rounds)
+        return found
+
+    def _catch_up(self) -> None:
+        """Add the stored trees to the margins. Their tables may carry dart's weights of later rounds.
+
+        Nobody stores the best metric so far. It is among the last rounds, so those are measured again.
+        """
+        plan, stored, per_round = self._plan, self._model, self._plan.shape.trees_per_round
+        patience = plan.params.early_stopping_rounds
+        first = max(plan.inherited_rounds, plan.rounds_done - patience - 1) if patience else plan.rounds_done
+        own = range(plan.inherited_rounds * per_round, first * per_round)
+        self._model = self._reweighted(
+            stored.first_rounds(first) if first < plan.rounds_done else stored, own
+        )
+        for margins in self._margins:
+            margins.add_trees(self._model, range(first * per_round))
+        for number in range(first, plan.rounds_done):
+            assert self._monitor
+            changed = [*self._drop_trees(), *range(number * per_round, (number + 1) * per_round)]
+            later = stored if number + 1 == plan.rounds_done else stored.first_rounds(number + 1)
+            tables = np.concatenate([self._model.trees.tables, later.trees.tables[-per_round:]])
+            weights = np.concatenate([self._model.trees.dart_weight, later.trees.dart_weight[-per_round:]])
+            self._model = self._reweighted(
+                replace(later, trees=replace(later.trees, tables=tables, dart_weight=weights)), changed
+            )
+            for margins in self._margins:
+                margins.add_trees(self._model, changed)
+            self._measure(self._monitor)
 
 
 def _carry_over(start: ModelPart, binned: Binned, rows: int) -> tuple[ModelPart, Binned]:

@@ -91,6 +91,8 @@ class Selection:
     def of(self, matrix: PrivateMatrix, columns: slice = slice(None)) -> Bits:
         """(selections, columns), where the columns start at a multiple of 64. Local."""
         start, stop, _ = columns.indices(matrix.count)
+        if self._session.parties == 1:  # There is no V, and so no correction.
+            return Bits(self._session, _product(self._factor, matrix.rows, start, stop), stop - start)
         words = self._session.draw(self._draw_correction, matrix, start, stop)
         if self._session.index is not None:
             words ^= _product(self._factor, matrix.rows, start, stop)

@@ -86,6 +86,8 @@ class PrivateSubsets:
         self._own = own
         self.first = sum(sizes[: session.index or 0])  # The number of this party's first subset.
         self._first_buckets = np.cumsum([0, *own.bucket_counts])
+        if session.parties == 1:  # Alone, a party has the values themselves, and needs no masks.
+            return
         self._masks = _Masks(sizes)
         (seed,) = session.open(NARROW, session.secret.uniform(NARROW, (SEED_WORDS,)))
         session.draw(self._masks.draw_matrices)
@@ -127,15 +129,18 @@ class Summation:
 
     def __init__(self, subsets: PrivateSubsets, columns: int, point: int) -> None:
         self._subsets, self._point = subsets, point
-        self._secrets, self._projected_mask = subsets.session.draw(subsets._masks.draw_secrets, columns)
-        self._spectra = lattice.transform(self._secrets.view(np.int64))
         self._by_bucket = np.zeros((columns, subsets._first_buckets[-1]), np.uint64)
+        self._projected_mask = np.zeros((columns, subsets.total), np.uint64)
+        self._is_masked = subsets.session.parties > 1
+        if self._is_masked:
+            self._secrets, self._projected_mask = subsets.session.draw(subsets._masks.draw_secrets, columns)
+            self._spectra = lattice.transform(self._secrets.view(np.int64))
 
     def add(self, first_row: int, values: Shared) -> None:
         """Add values (columns, rows), starting at a multiple of ROW_ALIGNMENT. One round; opens Y."""
         subsets, session = self._subsets, self._subsets.session
         masked = np.ascontiguousarray(values.elements)
-        if session.index is not None:
+        if session.index is not None and self._is_masked:
             masked = subsets._lattice.encrypt(masked, first_row, self._spectra, session.secret)
         (opened,) = session.open(NARROW, masked)
         buckets, first_buckets = subsets._own.buckets, subsets._first_buckets
@@ -152,7 +157,8 @@ class Summation:
         subsets, session, own = self._subsets, self._subsets.session, self._subsets._own
         sums = -self._projected_mask
         if session.index is not None:
-            sums -= _project(subsets._published, self._secrets)
+            if self._is_masked:
+                sums -= _project(subsets._published, self._secrets)
             folded = own.fold(slice(None), subsets._first_buckets[own.grouping], self._by_bucket.T)
             sums[:, subsets.first : subsets.first + len(folded)] += folded.T
         return Shared(session, sums, self._point)

@@ -20,8 +20,7 @@ RUN pip install --quiet --no-cache-dir --no-deps /source && rm -rf /source
 
 USER 10001
 WORKDIR /state
-RUN python -c "from veilboost.boosting.warmup import warm_up; warm_up()" \
-    && python -c "from veilboost.party.validation.baseline import warm_up; warm_up()"
+RUN python -c "from veilboost.boosting.warmup import warm_up; warm_up()"
 
 ENTRYPOINT ["veilboost"]
 CMD ["--help"]

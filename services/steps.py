@@ -64,6 +64,10 @@ class Boost(Payload):
     rounds_stored: int = Field(description="By every party. Going back before them makes a new job.")
 
 
+class Validate(Payload):
+    """Judge the finished model, in a new session."""
+
+
 class Seal(Payload):
     """Store the finished model, to be kept on an Order."""
 
@@ -135,8 +139,11 @@ class Grown(Payload):
     cost: Cost
     finished: bool
     rounds_stored: int
-    shape: ModelShape = Field(description="Of the model as it stands.")
     metrics: tuple[dict[str, float], ...] = Field(description="Of the latest rounds, if they are released.")
+
+
+class Validated(Payload):
+    cost: Cost
 
 
 class Sealed(Payload):

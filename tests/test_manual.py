@@ -10,9 +10,9 @@ import pytest
 import xgboost
 from sklearn.metrics import mean_tweedie_deviance, root_mean_squared_error
 
-from tests.boosting.oracle import make_data, train_shared
+from tests.boosting.evaluation.support import validated
+from tests.boosting.oracle import make_data, score
 from tests.snippets import ROOT, blocks, run
-from veilboost.boosting.memory import score_in_memory
 from veilboost.boosting.params import OBJECTIVES
 
 
@@ -67,22 +67,26 @@ def test_the_contributors_objective_scores_and_is_measured_rightly(monkeypatch):
 
     data = make_data({"objective": "reg:gamma"})
     params = {"objective": name, "rounds": 3, "max_depth": 3, "base_score": 1}
-    parts = train_shared(data, params | {"eval_metric": "rmse, inverse-gaussian-deviance"})
+    params["eval_metric"], held_out = "rmse, inverse-gaussian-deviance", np.arange(len(data.table)) < 300
+    parts, findings, _ = validated(data.but(held_out=held_out), params, leader=0)
 
     def gradients(margin, matrix):
         a, b = matrix.get_label() * np.exp(-2 * margin), np.exp(-margin)
         return b - a, b
 
-    booster = xgboost.train({"max_depth": 3, "base_score": 0}, data.matrix(), 3, obj=gradients)
-    expected = np.exp(booster.predict(data.matrix()))
-    assert score_in_memory(parts, data.tables(2)).values[0] == pytest.approx(expected, rel=1e-4)
-    assert list(parts[0].history[-1].values()) == pytest.approx(
-        [
-            root_mean_squared_error(data.labels, expected),
-            mean_tweedie_deviance(data.labels, expected, power=3),
-        ],
-        rel=1e-4,
+    booster = xgboost.train({"max_depth": 3, "base_score": 0}, data[~held_out].matrix(), 3, obj=gradients)
+    held = data[held_out]
+    scores = np.exp(booster.predict(held.matrix()))
+    assert score(parts, held) == pytest.approx(scores, rel=1e-4)
+    rmse, deviance = (
+        root_mean_squared_error(held.labels, scores),
+        mean_tweedie_deviance(held.labels, scores, power=3),
     )
+    reported, measures = parts[0].history[-1], findings.contest.joint.measures
+    assert (reported["holdout-rmse"], measures["rmse"].value) == pytest.approx((rmse, rmse), rel=1e-3)
+    assert reported["holdout-inverse-gaussian-deviance"] == pytest.approx(deviance, rel=1e-3)
+    assert measures["deviance"].value == pytest.approx(deviance, rel=1e-3)
+    assert findings.contest.intervals["deviance"][1] < 0
 
 
 @pytest.mark.parametrize(

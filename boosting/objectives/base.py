@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Floats, Targets
-from veilboost.boosting.metrics import Metric
+from veilboost.boosting.metrics import Activation, Metric
 from veilboost.boosting.params import MAX_PENALTY, Params
 from veilboost.boosting.plans import TrainingPlan
 from veilboost.boosting.precision import MARGIN_POINT, Precision
@@ -46,6 +46,8 @@ class Objective(ABC):
     label_range: ClassVar[str | None] = None
     # The metrics that need the order of the scores.
     ranking_metrics: ClassVar[tuple[str, ...]] = ()
+    # Ranking keys this close count as equal.
+    tie_tolerance: ClassVar[float] = 0.0
     default_max_step: ClassVar[float] = 0.0
     # Whether shared margins start at the true first margin. If not they start at 0, and constants hold it.
     shares_first_margin: ClassVar[bool] = False
@@ -77,7 +79,7 @@ class Objective(ABC):
 
     @staticmethod
     @abstractmethod
-    def shared_scores(margin: Shared) -> Shared:
+    def shared_scores(activation: Activation) -> Shared:
         """The link on shared margins: mod 2^128, at the margins' point, and below 2^29."""
 
     @staticmethod
@@ -115,6 +117,18 @@ class Objective(ABC):
             if metric not in fitting:
                 yield f"eval_metric={metric[:50]} does not go with {name}; use {', '.join(fitting)}"
 
+    @staticmethod
+    def ranking_keys(margin: Shared) -> Shared:
+        """In the order of the scores, mod 2^64, at the margins' point."""
+        return margin
+
+    def pulls(self, labels: Floats, margin: Floats) -> list[Floats]:
+        """Measures of how far each row's margin can move a metric, from true margins (outputs, rows)."""
+        return [labels - self.scores(margin), self.scores(margin + 1) - self.scores(margin)]
+
+    def activate(self, margin: Shared) -> Activation:
+        return Activation(margin)
+
     def labels(self, targets: Targets) -> Floats:
         """(outputs, rows)"""
         return targets.labels
@@ -137,7 +151,7 @@ class Objective(ABC):
         """From the true first margins and the leaf scale."""
 
     @abstractmethod
-    def gradients(self, margin: Shared, constants: list[Shared]) -> Gradients: ...
+    def gradients(self, activation: Activation, constants: list[Shared]) -> Gradients: ...
 
     def _mean_label(self, targets: Targets) -> Floats:
         return np.average(self.labels(targets), axis=1, weights=targets.training_weights, keepdims=True)

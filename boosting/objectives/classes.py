@@ -6,7 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Floats, Targets
-from veilboost.boosting.metrics import Error, LogLoss, Metric, MultiError, MultiLogLoss, RootMeanSquare
+from veilboost.boosting.metrics import (
+    Activation,
+    Error,
+    LogLoss,
+    Metric,
+    MultiError,
+    MultiLogLoss,
+    RootMeanSquare,
+    log_softmax,
+)
 from veilboost.boosting.objectives.base import Encoding, Gradients, Objective
 from veilboost.boosting.params import Params
 from veilboost.boosting.precision import MARGIN_POINT
@@ -34,8 +43,9 @@ class Logistic(Objective):
         return np.log(inside / (1 - inside))
 
     @staticmethod
-    def shared_scores(margin: Shared) -> Shared:
-        return sigmoid(margin)[0].rounded(MARGIN_POINT, WIDE)
+    def shared_scores(activation: Activation) -> Shared:
+        assert activation.sigmoid
+        return activation.sigmoid[0].rounded(MARGIN_POINT, WIDE)
 
     @staticmethod
     def score_line(offset: Floats, scale: Floats) -> tuple[float, float]:
@@ -60,6 +70,9 @@ class Logistic(Objective):
         if params.base_score is not None and not 0 < params.base_score < 1:
             yield f"base_score is a probability for {params.objective}; give a value between 0 and 1"
 
+    def activate(self, margin: Shared) -> Activation:
+        return Activation(margin, sigmoid(margin, integral=bool(self.plan.metrics)))
+
     def base_margin(self, targets: Targets) -> Floats:
         if targets.scale_pos_weight == 1:
             return super().base_margin(targets)
@@ -69,8 +82,9 @@ class Logistic(Objective):
     def encode(self, labels: Floats, weights: Floats, margin: Floats, scale: Floats) -> Encoding:
         return self._encode_weighted(labels, weights)
 
-    def gradients(self, margin: Shared, constants: list[Shared]) -> Gradients:
-        p, slope = sigmoid(margin)
+    def gradients(self, activation: Activation, constants: list[Shared]) -> Gradients:
+        assert activation.sigmoid
+        p, slope = activation.sigmoid[:2]
         return Gradients(self._weigh(Shared.stack([p - constants[0], slope]), constants))
 
 
@@ -86,6 +100,7 @@ class BinaryLogistic(Logistic):
 class Softmax(Objective):
     task = "multiclass"
     ranking_metrics = ("auc",)
+    tie_tolerance = 2.0**-24  # Rounding parts equal rows' logarithms by less.
     shares_first_margin = True
     gradient_bytes = 900
 
@@ -98,8 +113,8 @@ class Softmax(Objective):
         return score
 
     @staticmethod
-    def shared_scores(margin: Shared) -> Shared:
-        return softmax(margin).rounded(MARGIN_POINT, WIDE)
+    def shared_scores(activation: Activation) -> Shared:
+        return softmax(activation.margin).rounded(MARGIN_POINT, WIDE)
 
     @staticmethod
     def score_line(offset: Floats, scale: Floats) -> tuple[float, float]:
@@ -114,6 +129,14 @@ class Softmax(Objective):
     def metrics(cls, params: Params) -> dict[str, Metric]:
         return {"mlogloss": MultiLogLoss(), "merror": MultiError()}
 
+    @staticmethod
+    def ranking_keys(margin: Shared) -> Shared:
+        return log_softmax(margin)
+
+    def pulls(self, labels: Floats, margin: Floats) -> list[Floats]:
+        p = self.scores(margin)
+        return [1 - (p * values).sum(axis=0, keepdims=True) for values in (labels, p)]
+
     def labels(self, targets: Targets) -> Floats:
         return targets.one_hot
 
@@ -124,6 +147,6 @@ class Softmax(Objective):
     def encode(self, labels: Floats, weights: Floats, margin: Floats, scale: Floats) -> Encoding:
         return self._encode_weighted(labels, weights)
 
-    def gradients(self, margin: Shared, constants: list[Shared]) -> Gradients:
-        p = softmax(margin)
+    def gradients(self, activation: Activation, constants: list[Shared]) -> Gradients:
+        p = softmax(activation.margin)
         return Gradients(self._weigh(Shared.stack([p - constants[0], (p - p.squared()) * 2]), constants))

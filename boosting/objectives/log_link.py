@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Floats
-from veilboost.boosting.metrics import LogLinkLoss, Metric, RootMeanSquare
+from veilboost.boosting.metrics import Activation, LogLinkLoss, Metric, RootMeanSquare
 from veilboost.boosting.objectives.base import Encoding, Gradients, Objective
 from veilboost.boosting.params import Params
 from veilboost.boosting.precision import MARGIN_POINT, times
@@ -38,8 +38,8 @@ class LogLink(Objective):
         return np.log(np.maximum(score, _LEAST_MEAN))
 
     @staticmethod
-    def shared_scores(margin: Shared) -> Shared:
-        return exponential(margin, highest=20).rounded(MARGIN_POINT)
+    def shared_scores(activation: Activation) -> Shared:
+        return exponential(activation.margin, highest=20).rounded(MARGIN_POINT)
 
     @staticmethod
     def score_line(offset: Floats, scale: Floats) -> tuple[Floats, float]:
@@ -58,6 +58,9 @@ class LogLink(Objective):
         yield from super().problems(params)
         if params.base_score is not None and params.base_score <= 0:
             yield f"base_score is a mean for {params.objective}; give a value above 0"
+
+    def pulls(self, labels: Floats, margin: Floats) -> list[Floats]:
+        return [*super().pulls(labels, margin), labels * np.exp(-margin) - 1]
 
     @property
     @abstractmethod
@@ -91,7 +94,8 @@ class LogLink(Objective):
         logs = (np.log(term / unit, out=np.full(term.shape, _LOG_OF_ZERO), where=term > 0) for term in terms)
         return Encoding((weights * fixed / unit, *logs), unit)
 
-    def gradients(self, margin: Shared, constants: list[Shared]) -> Gradients:
+    def gradients(self, activation: Activation, constants: list[Shared]) -> Gradients:
+        margin = activation.margin
         session, precision = margin.session, self.precision
         exponents = Shared.stack(session.map(lambda k: times(margin, k), self._powers)) + Shared.stack(
             constants[1:]

@@ -9,7 +9,7 @@ import numpy as np
 
 from veilboost.boosting.data import Floats
 from veilboost.boosting.errors import DataError
-from veilboost.boosting.metrics import Metric, RootMeanSquare
+from veilboost.boosting.metrics import Activation, Metric, RootMeanSquare
 from veilboost.boosting.objectives.base import Encoding, Gradients, Objective
 from veilboost.boosting.params import Params
 from veilboost.boosting.plans import TrainingPlan
@@ -53,8 +53,8 @@ class SquaredError(Objective):
         return score
 
     @staticmethod
-    def shared_scores(margin: Shared) -> Shared:
-        return margin.widened()
+    def shared_scores(activation: Activation) -> Shared:
+        return activation.margin.widened()
 
     @staticmethod
     def score_line(offset: Floats, scale: Floats) -> tuple[Floats, Floats]:
@@ -94,7 +94,8 @@ class SquaredError(Objective):
             )
         return self._encode_weighted(residuals, weights, _HEADROOM * max(1.0, spread.max()))
 
-    def gradients(self, margin: Shared, constants: list[Shared]) -> Gradients:
+    def gradients(self, activation: Activation, constants: list[Shared]) -> Gradients:
+        margin = activation.margin
         session, point = margin.session, self.precision.point
         residual, mass = margin - constants[0], None
         if self._checked:

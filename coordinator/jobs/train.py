@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from veilboost.boosting import costs
+from veilboost.boosting.evaluation.validation import deal_validation
 from veilboost.boosting.params import Params
 from veilboost.boosting.plans import MAX_CANDIDATES, ModelShape, TrainingPlan
 from veilboost.boosting.training import deal_training
 from veilboost.coordinator.driver import Driver, traffic
 from veilboost.coordinator.jobs.fields import new_id, on_model
-from veilboost.coordinator.jobs.score import ScoringSession
 from veilboost.services import api
 from veilboost.services.errors import ServiceError
 from veilboost.services.metrics import TREE_SECONDS
 from veilboost.services.names import party_of
 from veilboost.services.specs import TrainOptions, TrainSpec
-from veilboost.services.steps import Boost, Declared, Grown, Ready, Seal, Sealed
+from veilboost.services.steps import Boost, Declared, Grown, Ready, Seal, Sealed, Validate, Validated
 
 
 def specify(base: api.Model | None, request: api.TrainRequest, asked_by: str | None) -> TrainSpec:
@@ -59,12 +59,12 @@ def drive(driver: Driver, spec: TrainSpec) -> None:
         attempt.finish()
         driver.succeed()
         return
-    shape = _boost(driver, plan)
-    if plan.scored_rows:
+    _boost(driver, plan)
+    if plan.validated_sets:
         driver.update(stage="validating")
-        session = ScoringSession(attempt, shape, reasons=False)
-        for rows in plan.scored_rows:
-            driver.update(session.score(rows)[0])
+        attempt.new_session()
+        attempt.deal(lambda session: deal_validation(session, plan))
+        driver.update(traffic(report.cost for report in attempt.ask(Validate(), Validated)))
     sealed = attempt.ask(Seal(), Sealed)[spec.label_index]
     attempt.finish()
     _publish(driver, spec, sealed.model, sealed.shape)
@@ -100,8 +100,7 @@ def _plan(driver: Driver, spec: TrainSpec) -> TrainingPlan:
     )
 
 
-def _boost(driver: Driver, plan: TrainingPlan) -> ModelShape:
-    """Returns how many rounds the model keeps."""
+def _boost(driver: Driver, plan: TrainingPlan) -> None:
     attempt = driver.attempt
 
     def next_reports() -> list[Grown]:
@@ -127,7 +126,6 @@ def _boost(driver: Driver, plan: TrainingPlan) -> ModelShape:
             record = api.Round(seconds=last - started, bytes=sent, rounds=leader.cost.rounds, metrics=metrics)
             driver.store.add_round(driver.job.id, driver.job.rounds_done, record)
         driver.on_progress()
-    return reports[plan.label_party].shape
 
 
 def _fill_gap(driver: Driver, plan: TrainingPlan, history: Sequence[dict[str, float]]) -> None:

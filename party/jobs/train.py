@@ -7,24 +7,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from veilboost.boosting.baseline import train_alone
 from veilboost.boosting.binning import Binned, bin_columns
 from veilboost.boosting.costs import estimate_training
 from veilboost.boosting.data import Evaluation, Targets
+from veilboost.boosting.evaluation.validation import Judged, validate
 from veilboost.boosting.model import ModelPart
 from veilboost.boosting.plans import Declaration, TrainingPlan
-from veilboost.boosting.prediction import Scores
 from veilboost.boosting.training import Trainer, declare
 from veilboost.party.alignment import Alignment
 from veilboost.party.attempt import PartyAttempt
 from veilboost.party.checkpoints import Checkpoints
-from veilboost.party.jobs.score import Scorer
 from veilboost.party.models import Header
 from veilboost.party.policy import check_minimum, refusal
-from veilboost.party.tables import Table
 from veilboost.services.errors import ServiceError
 from veilboost.services.logs import note
 from veilboost.services.specs import TrainSpec
-from veilboost.services.steps import Boost, Declared, Grown, Ready, Scored, Seal, Sealed, Step
+from veilboost.services.steps import Boost, Declared, Grown, Ready, Seal, Sealed, Step, Validate, Validated
 
 if TYPE_CHECKING:
     from veilboost.party.validation.study import Study
@@ -40,7 +39,6 @@ class _Inputs:
     counts: list[int]  # the common rows of the training set, and then of each evaluation set
     fingerprints: list[str]
     evaluations: list[Evaluation] = field(default_factory=list)
-    scored: list[tuple[Table, NDArray[np.intp]]] = field(default_factory=list)  # see TrainingPlan.scored_rows
 
 
 class Training:
@@ -71,8 +69,11 @@ class Training:
             attempt.done = True
             yield Ready(rows=plan.rows)
             return
-        part = yield from self._boost(plan, inputs, checkpoints)
-        yield from self._validate(inputs, part)
+        part, judged = yield from self._boost(plan, inputs, checkpoints)
+        if judged:
+            attempt.expect(Validate)
+            self._validate(plan, inputs, part, judged)
+            yield Validated(cost=attempt.cost())
 
         attempt.expect(Seal)
         header = checkpoints.seal(part, plan.held_out_rows)
@@ -94,10 +95,9 @@ class Training:
 
                 study = Study(table, rows, targets, spec)
                 targets = study.targets
-        binned = bin_columns(table.take(rows), params, table.columns)
+        left_join = spec.join == "left" and not attempt.is_label_party
+        binned = bin_columns(table.take(rows), params, table.columns, left_join)
         inputs = _Inputs(binned, targets, study, [count], [alignment.fingerprint])
-        if spec.holdout:
-            inputs.scored.append((table, rows))
 
         for number in range(1, len(spec.uses)):
             alignment = Alignment(attempt, number, binned.features, labelled=attempt.is_label_party)
@@ -106,8 +106,6 @@ class Training:
             inputs.evaluations.append(Evaluation(table.take(rows), labels))
             inputs.counts.append(count)
             inputs.fingerprints.append(alignment.fingerprint)
-            if params.final_metrics:
-                inputs.scored.append((table, rows))
         return inputs
 
     def _align(self, alignment: Alignment) -> Generator[Step, None, tuple[NDArray[np.intp], int]]:
@@ -168,7 +166,6 @@ class Training:
         if plan.metrics:
             for rows in filter(None, (trained, plan.held_out_rows, *plan.evaluation_rows)):
                 check_minimum(config, "min_metric_rows", rows, "rows behind a metric")
-        self._party.ledger.check_rows(sum(plan.scored_rows), config.policy)
         attempt.admission.play_from(plan.rounds_done)
         attempt.accept(
             plan,
@@ -184,11 +181,13 @@ class Training:
 
     def _boost(
         self, plan: TrainingPlan, inputs: _Inputs, checkpoints: Checkpoints
-    ) -> Generator[Step, None, ModelPart]:
+    ) -> Generator[Step, None, tuple[ModelPart, list[Judged]]]:
         attempt, start = self._attempt, checkpoints.cut_back(plan.rounds_done)
         trainer = Trainer(
             attempt.new_session(), plan, inputs.binned, inputs.targets, start, inputs.evaluations
         )
+        if notes := trainer.notes:
+            attempt.summarise(notes=notes)
         number, cost = plan.rounds_done, attempt.cost()
         metrics = start.history[plan.inherited_rounds :][-_RESENT_ROUNDS:] if start else ()
         while True:
@@ -196,15 +195,14 @@ class Training:
                 cost=cost,
                 finished=trainer.finished,
                 rounds_stored=checkpoints.rounds_stored,
-                shape=trainer.model.shape,
                 metrics=self._released(metrics),
             )
             if trainer.finished:
-                return trainer.model
+                return trainer.model, trainer.judged
             attempt.admission.play_from(attempt.expect(Boost).rounds_stored)
             attempt.admission.check()
             number, metrics, cost = number + 1, (trainer.boost().metrics,), attempt.cost()
-            if attempt.is_label_party and metrics[0]:
+            if metrics[0]:
                 self._party.ledger.add_metrics(self._spec.id, number, metrics[0])
             checkpoints.save_if_due(trainer.model)
 
@@ -215,29 +213,15 @@ class Training:
         attempt.audit.reveal("metrics", "coordinator", sum(map(len, metrics)))
         return tuple(metrics)
 
-    def _validate(self, inputs: _Inputs, part: ModelPart) -> Iterator[Step]:
-        """Score with the finished model. What follows from the scores stays at the label party."""
-        attempt, results = self._attempt, self._party.results
-        scorer, metrics = Scorer(attempt, part, reasons=False), dict[str, float]()
-        for number, (table, rows) in enumerate(inputs.scored, -bool(self._spec.holdout)):
-            scores = scorer.score(table, rows)
-            report = Scored(cost=attempt.cost())
-            if scores and number >= 0:
-                found = self._final_metrics(inputs.evaluations[number].targets, scores)
-                metrics |= {f"eval{number}-{name}": value for name, value in found.items()}
-                attempt.summarise(metrics=metrics)
-            elif scores and inputs.study:
-                outcome = inputs.study.conclude(inputs.binned, part, scores, attempt.links.check)
-                for name, data in outcome.files.items():
-                    results.save(self._spec.id, name, data)
-                results.save_scores(self._spec.id, outcome.sheet)
-            yield report
-
-    def _final_metrics(self, targets: Targets | None, scores: Scores) -> dict[str, float]:
-        from veilboost.party.validation.metrics import Sample
-
-        assert targets
-        labels = targets.one_hot if self._params.multiclass else targets.labels
-        return Sample(labels, targets.sample_weights, self._params).named(
-            self._params.final_metrics, scores.values
+    def _validate(self, plan: TrainingPlan, inputs: _Inputs, part: ModelPart, judged: list[Judged]) -> None:
+        """What is found stays at the label party."""
+        attempt, study = self._attempt, inputs.study
+        alone, history = (
+            train_alone(plan, inputs.binned, study.targets, attempt.links.check) if study else (None, ())
         )
+        findings = validate(attempt.new_session(), plan, judged, alone)
+        if findings.metrics:
+            attempt.summarise(metrics=findings.metrics)
+        if study and findings.contest:
+            for name, data in study.files(findings.contest, part, history, plan.metrics[-1]).items():
+                self._party.results.save(self._spec.id, name, data)

@@ -34,7 +34,7 @@ def _charts(validation: Validation, spec: TrainSpec) -> list[Chart]:
         charts.append(Chart("ROC curve", "false positive rate", "true positive rate", lines))
 
     values = [value for _, curves, _ in models for point in curves.calibration for value in point]
-    lines = [Line("perfect", [(min(values),) * 2, (max(values),) * 2], "guide dashed")]
+    lines = [Line("perfect", [(min(values, default=0),) * 2, (max(values, default=1),) * 2], "guide dashed")]
     lines += [Line(name, curves.calibration, f"{style} dotted") for name, curves, style in models]
     multiclass = spec.params and spec.params.multiclass
     axes = (

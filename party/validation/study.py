@@ -1,33 +1,35 @@
-"""The label party's side of a hold-out: choosing the rows before training, and judging the model after it."""
+"""The label party's side of a hold-out: choosing the rows before training, and the report after it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from veilboost.boosting.binning import Binned
-from veilboost.boosting.data import Floats, Targets
+from veilboost.boosting.data import Targets
 from veilboost.boosting.errors import DataError
+from veilboost.boosting.evaluation.judging import Judge
+from veilboost.boosting.evaluation.validation import Contest
 from veilboost.boosting.model import ModelPart
-from veilboost.boosting.objectives import objective_class
-from veilboost.boosting.prediction import Scores
 from veilboost.party.tables import Table
-from veilboost.party.tables.scores import ScoreSheet
-from veilboost.party.validation import baseline, splitting
-from veilboost.party.validation.metrics import Sample
+from veilboost.party.validation import splitting
 from veilboost.party.validation.report import render
-from veilboost.party.validation.result import Curves, Validation
+from veilboost.party.validation.result import Comparison, Curves, Validation
 from veilboost.services.specs import TrainSpec
 
+History = Sequence[dict[str, float]]
+
 _SHARE_SLACK = 0.05
-
-
-@dataclass(frozen=True)
-class Outcome:
-    files: dict[str, bytes]
-    sheet: ScoreSheet  # The held-out people, in the order of the file.
+_TITLES = {
+    "auc": "AUC",
+    "ks": "KS",
+    "logloss": "log loss",
+    "calibration": "calibration error",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+}
+_HIGHER_IS_BETTER = ("auc", "ks", "accuracy", "r2")
 
 
 class Study:
@@ -46,88 +48,62 @@ class Study:
                 splitting.UNUSABLE_HOLDOUT, "Every held-out row has a weight of 0. Give some a weight."
             )
         self.targets = replace(targets, held_out=held_out)
-        self._trained = np.flatnonzero(~held_out)
-        self._held = np.flatnonzero(held_out)[np.argsort(rows[held_out])]
-        self._id_name, self._ids = table.id_name, table.ids[rows[self._held]]
+        self._held = int(held_out.sum())
+        self._trained = len(rows) - self._held
 
-    def conclude(
-        self, binned: Binned, part: ModelPart, scores: Scores, check: Callable[[], object] = lambda: None
-    ) -> Outcome:
-        """`scores` are the finished model's, for all common rows. `check` raises if the job has ended."""
-        params, targets = self._params, self.targets
-        labels = targets.one_hot if params.multiclass else targets.labels
-        trained, held = (
-            Sample(labels[:, rows], targets.sample_weights[rows], params)
-            for rows in (self._trained, self._held)
-        )
-        metric = (params.round_metrics or objective_class(params.objective).metric_names(params)[:1])[-1]
-        joint = scores.values[:, self._held]
-        alone, *own_losses = self._train_alone(binned, part, labels, metric, trained, held, check)
-        losses = ([values[f"{rows}-{metric}"] for values in part.history] for rows in ("train", "holdout"))
+    def files(self, contest: Contest, part: ModelPart, own_history: History, metric: str) -> dict[str, bytes]:
+        """`metric` is that of the learning curves."""
 
-        def curves(of: Floats, train: list[float], holdout: list[float]) -> Curves:
-            return Curves(roc=held.roc(of), calibration=held.calibration(of)[0], train=train, holdout=holdout)
+        def curves(judge: Judge, history: History) -> Curves:
+            train, holdout = (
+                [values[key] for values in history if key in values]
+                for key in (f"train-{metric}", f"holdout-{metric}")
+            )
+            return Curves(roc=judge.roc, calibration=judge.calibration, train=train, holdout=holdout)
 
         validation = Validation(
             label_party=self._spec.label_party,
-            trained_rows=len(self._trained),
-            held_out_rows=len(self._held),
+            trained_rows=self._trained,
+            held_out_rows=self._held,
             held_out_by=self._by,
-            metrics=held.compare(joint, alone),
+            metrics=comparisons(contest),
             learning_metric=metric,
-            joint=curves(joint, *losses),
-            alone=curves(alone, *own_losses),
-            notes=self._notes(binned, held),
+            joint=curves(contest.joint, part.history),
+            alone=curves(contest.alone, own_history),
+            notes=self._notes(contest),
         )
-        files = {
+        return {
             "validation.json": validation.model_dump_json().encode(),
             "report.html": render(validation, self._spec, part).encode(),
         }
-        names = (*scores.names, *("alone" + name.removeprefix("score") for name in scores.names))
-        return Outcome(files, ScoreSheet(self._id_name, self._ids, names, np.concatenate([joint, alone])))
 
-    def _train_alone(
-        self,
-        binned: Binned,
-        part: ModelPart,
-        labels: Floats,
-        metric: str,
-        trained: Sample,
-        held: Sample,
-        check: Callable[[], object],
-    ) -> tuple[Floats, list[float], list[float]]:
-        """The held-out scores and both learning curves. With early stopping it keeps its own best round."""
-        assert part.link
-        params, patience = self._params, self._params.early_stopping_rounds
-        first = part.link.margins(np.zeros(labels.shape), self.targets.base_margin)
-        train: list[float] = []
-        holdout: list[float] = []
-        kept = 0
-        for scores in islice(baseline.boost(binned, self.targets, labels, first, params), params.rounds):
-            check()
-            train.append(trained.loss(metric, scores[:, self._trained]).value)
-            holdout.append(held.loss(metric, latest := scores[:, self._held]).value)
-            if not (patience and kept) or holdout[-1] < holdout[kept - 1]:
-                best, kept = latest, len(holdout)
-            elif len(holdout) - kept >= patience:
-                break
-        return best, train[:kept], holdout[:kept]
-
-    def _notes(self, binned: Binned, held: Sample) -> list[str]:
-        notes, party = [], self._spec.label_party
-        share = len(self._held) / (len(self._held) + len(self._trained))
+    def _notes(self, contest: Contest) -> list[str]:
+        notes, share, sample = [], self._held / (self._held + self._trained), contest.sample
         if self._by and abs(share - self._share) > _SHARE_SLACK:
             notes.append(
                 f"{share:.0%} of the rows were held out and not {self._share:.0%}, to keep equal values of "
                 f"{self._by} together."
             )
-        if not all(held.mixed):
-            metric = "AUC" if held.has_classes else "R²"
+        if "auc" in contest.joint.measures and not sample.ranked.all():
             notes.append(
-                f"A class or label has one value in all held-out rows, and so no {metric}. Hold out more."
+                "A class has too few held-out rows for an AUC, given min_metric_rows. Hold out more."
             )
+        if "r2" in contest.joint.measures and not sample.varies.all():
+            notes.append("A label has one value in all held-out rows, and so no R². Hold out more.")
         if self._params.early_stopping_rounds:
             notes.append("Rows that also decide when to stop make both models look a little too good.")
-        if options := baseline.unapplied(self._params, binned):
-            notes.append(f"The model of {party} alone was grown without {', '.join(options)}.")
-        return notes
+        return [*notes, *sample.notes]
+
+
+def comparisons(contest: Contest) -> dict[str, Comparison]:
+    return {
+        name: Comparison(
+            title=_TITLES.get(name, name),
+            higher_is_better=name in _HIGHER_IS_BETTER,
+            joint=one.value,
+            alone=alone,
+            interval=contest.intervals.get(name),
+        )
+        for name, one in contest.joint.measures.items()
+        if one.value is not None and (alone := contest.alone.measures[name].value) is not None
+    }

@@ -7,12 +7,12 @@ from sklearn.metrics import mean_tweedie_deviance
 from tests.boosting.options import DETERMINISTIC, build
 from tests.boosting.oracle import TOLERANCE, score, train_shared, train_xgboost
 from veilboost.boosting.errors import DataError
+from veilboost.boosting.evaluation.rounding import STEP
 from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.params import Params
 from veilboost.boosting.training import declare
 
-# The logarithm on shares is within 1e-6, and xgboost sums float32 numbers.
-PRECISION = 1e-5
+ROUNDING = {"rel": STEP, "abs": STEP}
 CASES = {
     "squared": {"targets": 2, "base_margin": True},
     "binary": DETERMINISTIC["binary"] | {"scale_pos_weight": 2},
@@ -34,7 +34,7 @@ def test_every_metric_of_every_round(name):
     train, test = data[:700], data[700:]
     names = list(objective_class(params.get("objective", "reg:squarederror")).metrics(Params()))
     parts = evaluated(train, test, params | {"eval_metric": names})
-    assert parts[0].history == parts[1].history
+    assert parts[1].history == ({}, {})
     theirs = {}
     spelled = [
         metric.replace("tweedie-nloglik", "tweedie-nloglik@1.3") for metric in names if metric not in POWERS
@@ -44,12 +44,12 @@ def test_every_metric_of_every_round(name):
     for part, metrics in theirs.items():
         for metric, values in metrics.items():
             ours = [report[f"{part}-{metric.partition('@')[0]}"] for report in parts[0].history]
-            assert ours == pytest.approx(values, rel=PRECISION), (part, metric)
+            assert ours == pytest.approx(values, **ROUNDING), (part, metric)
     for metric in POWERS.keys() & names:
         expected = mean_tweedie_deviance(
             test.labels, score(parts, test), sample_weight=test.weights, power=POWERS[metric]
         )
-        assert parts[0].history[-1][f"eval0-{metric}"] == pytest.approx(expected, rel=PRECISION)
+        assert parts[0].history[-1][f"eval0-{metric}"] == pytest.approx(expected, **ROUNDING)
 
 
 def test_held_out_rows_count_in_metrics_and_not_in_training():
@@ -60,8 +60,8 @@ def test_held_out_rows_count_in_metrics_and_not_in_training():
         data[~held_out], params, evals=[(data[held_out].matrix(), "holdout")], evals_result=theirs
     )
     assert abs(score(parts, data) - booster.predict(data.matrix())).max() < TOLERANCE
-    ours = [report["holdout-logloss"] for report in parts[1].history]
-    assert ours == pytest.approx(theirs["holdout"]["logloss"], rel=PRECISION)
+    ours = [report["holdout-logloss"] for report in parts[0].history]
+    assert ours == pytest.approx(theirs["holdout"]["logloss"], **ROUNDING)
 
 
 def test_metrics_under_dart_follow_the_reweighted_trees():
@@ -69,7 +69,7 @@ def test_metrics_under_dart_follow_the_reweighted_trees():
     parts = evaluated(data[:700], data[700:], params)
     for name, rows in {"train": data[:700], "eval0": data[700:]}.items():
         expected = np.sqrt(np.mean((score(parts, rows) - rows.labels) ** 2))
-        assert parts[0].history[-1][f"{name}-rmse"] == pytest.approx(expected, rel=PRECISION)
+        assert parts[0].history[-1][f"{name}-rmse"] == pytest.approx(expected, **ROUNDING)
 
 
 def test_early_stopping_keeps_the_best_round():
@@ -85,8 +85,6 @@ def test_early_stopping_keeps_the_best_round():
 def test_what_cannot_be_computed_is_refused():
     with pytest.raises(ValueError, match="rows to judge by"):
         train_shared(*build({"early_stopping_rounds": 2}))
-    with pytest.raises(ValueError, match="put logloss last"):
-        Params(objective="binary:logistic", eval_metric="auc", early_stopping_rounds=3)
     with pytest.raises(ValueError, match="auc needs rows"):
         train_shared(*build({"objective": "binary:logistic", "eval_metric": "auc"}))
     with pytest.raises(ValueError, match="does not go with"):

@@ -9,6 +9,7 @@ from scipy.stats import ks_2samp
 from sklearn.metrics import roc_auc_score
 
 from tests.servers import PARAMS, People
+from veilboost.boosting.evaluation.rounding import STEP
 from veilboost.services.api import DiscloseRequest, LookupRequest
 
 
@@ -42,7 +43,7 @@ def test_evaluation_sets_report_xgboosts_metrics_and_stop_early(cluster):
     assert job.rounds_kept == cluster.api.model(job.model).rounds == booster.best_iteration + 1
     for name, metrics in history.items():
         reported = [tree.metrics[f"{name}-logloss"] for tree in job.trees]
-        assert reported == pytest.approx(metrics["logloss"], abs=1e-4)
+        assert reported == pytest.approx(metrics["logloss"], abs=STEP)
     expected = booster[: job.rounds_kept].predict(matrix(cluster.people))
     scores = cluster.scores(job.model, cluster.datasets)
     assert [scores[key] for key in cluster.people.ids] == pytest.approx(expected, abs=1e-4)
@@ -107,7 +108,8 @@ def test_auc_and_ks_of_evaluation_sets_go_to_the_label_party_alone(cluster):
         {
             "eval0-auc": roc_auc_score(near.labels, scores),
             "eval0-ks": ks_2samp(scores[near.labels == 0], scores[near.labels == 1]).statistic,
-        }
+        },
+        abs=STEP,
     )
     assert set(job.metrics) == {"train-logloss", "holdout-logloss", "eval0-logloss"}
     assert "metrics" not in cluster.owner("shop").job(job.id).summary

@@ -23,7 +23,9 @@ from veilboost.mpc.randomness import SEED_WORDS
 # Each kind of unmasked value that a job may open without the owners' consent, and to whom.
 OUTPUTS = {
     "range check": "everyone",
-    "metrics": "everyone",
+    "stopping": "everyone",
+    "metrics": "label party",
+    "best round": "label party",
     "scores": "label party",
 }
 # And those that each consent adds.
@@ -148,7 +150,9 @@ def check_outputs(recording, scores, allowed=OUTPUTS):
             if value.output == "range check":
                 require(not value.words.any(), "the range check says more than that all is well")
             elif value.output == "metrics":
-                require(len(value.words) <= 2 * value.ring, "more than a training and a held-out aggregate")
+                require(
+                    value.ring == 1 and len(value.words) <= 128, "more than the cells of a few aggregates"
+                )
             elif value.output == "scores":
                 told_scores += len(value.words) // value.ring
     require(told_scores == scores, "more scores are opened than were asked for")

@@ -1,0 +1,111 @@
+"""The ROC and calibration curves, from sums over bands of rows by score. Equal scores stay in one band."""
+
+import numpy as np
+
+from veilboost.boosting.blocks import Blocks
+from veilboost.boosting.evaluation.ranking import SHARE_POINT, Ranking
+from veilboost.boosting.evaluation.rounding import POINT, Aggregate, open_rounded
+from veilboost.boosting.evaluation.samples import Sample
+from veilboost.boosting.metrics import likeliest
+from veilboost.boosting.objectives.base import Objective
+from veilboost.boosting.precision import MARGIN_POINT
+from veilboost.mpc.division import divide
+from veilboost.mpc.exponential import exponential
+from veilboost.mpc.rings import NARROW, WIDE
+from veilboost.mpc.shared import Multiplicand, Shared
+
+Points = list[tuple[float, float]]
+
+ROC_BANDS = 20
+CALIBRATION_BANDS = 10
+_LEAST_BAND = 2.0**-20
+_LEAST_UNIT = 1e-3  # Against the sizes of a score's slope and intercept.
+_SLOPE_POINT, _INVERSE_POINT = 52, 30
+
+
+def _up_to_bands(blocks: Blocks, places: Shared, values: Shared, bands: int) -> Shared:
+    """(bands, k): the sums of values (k, outputs, rows) over each band and those below, for all outputs."""
+
+    def add(block: int) -> Shared:
+        own = values[:, :, blocks.rows[block]].reshape(len(values), -1)
+        below = places[:, blocks.rows[block]].reshape(-1).below(*np.arange(1, bands) / bands - 2.0**-30)
+        return Shared.concatenate([Multiplicand(own).times(below).sum(2), own.sum(1)[None]])
+
+    return Shared.stack(blocks.map(add, 8 * bands * len(places))).sum(0)
+
+
+def roc(label_party: int, blocks: Blocks, sample: Sample, places: Shared) -> Points:
+    """False and true positive rates, rising. With several outputs, their means."""
+    classes = Shared.input(places.session, sample.by_class() * sample.per_ranked, SHARE_POINT)
+    above = 1 - _up_to_bands(blocks, places, classes, ROC_BANDS)[-2::-1].widened().at(POINT)
+    (rates,) = open_rounded(label_party, [Aggregate(above.reshape(-1), sample.step)])
+    points = [(0.0, 0.0), *map(tuple, rates.clip(0, 1).reshape(-1, 2).tolist()), (1.0, 1.0)]
+    return list(dict.fromkeys(points)) if sample.ranked.any() else []
+
+
+def calibration(
+    objective: Objective, blocks: Blocks, sample: Sample, places: Shared, scores: Shared
+) -> tuple[Points, float]:
+    """The mean score and label in each tenth, and their mean distance. Each output has tenths of its own.
+
+    Numbers are counted from the mean label, in units of their spread. That keeps a band's mean below 2^40.
+    """
+    truth, session = sample.truth, places.session
+    weights = np.broadcast_to(sample.weights / len(places), places.shape)
+    slope, intercept = objective.score_line(truth.offset, truth.scale)
+    centre, unit = 0.0, 1.0
+    if objective.task == "regression" and truth.known:
+        centre = float(sample.mean_labels.mean())
+        sizes = np.abs(truth.labels - centre), _LEAST_UNIT * (slope + np.abs(intercept - centre))
+        unit = max(float((weights * size).sum()) for size in sizes)
+    expected = (Shared.input(session, weights * slope / unit, _SLOPE_POINT, WIDE) * scores).rounded(
+        SHARE_POINT
+    )
+    expected += Shared.input(session, weights * (intercept - centre) / unit, SHARE_POINT, WIDE)
+    seen = Shared.input(session, weights * (truth.labels - centre) / unit, SHARE_POINT, WIDE)
+    points, distance = _by_tenths(objective.plan.label_party, blocks, sample, places, expected, seen)
+    return [(centre + unit * x, centre + unit * y) for x, y in points], unit * distance
+
+
+def calibration_of_likeliest(
+    objective: Objective, blocks: Blocks, sample: Sample, margin: Shared
+) -> tuple[Points, float]:
+    """The same for each row's likeliest class: its probability, and whether it is the right one."""
+    session, weights = margin.session, sample.weights
+
+    def pick(block: int) -> Shared:
+        """The logarithm of the probability, and the two values to be summed."""
+        rows = blocks.rows[block]
+        logs, chosen = objective.ranking_keys(margin[:, rows]), likeliest(margin[:, rows])
+        key = (logs * chosen).sum(0)
+        right = Shared.input(session, weights[rows] * sample.truth.labels[:, rows], SHARE_POINT) * chosen
+        score = exponential(key).rounded(MARGIN_POINT) * Shared.input(
+            session, weights[rows], _SLOPE_POINT, WIDE
+        )
+        return Shared.stack([key, score.rounded(SHARE_POINT, NARROW), right.sum(0)])
+
+    keys, expected, seen = Shared.concatenate(blocks.map(pick, 64 * len(margin)), axis=1)[:, None]
+    places = Ranking(keys, weights[None, None], objective.tie_tolerance).places()[0]
+    return _by_tenths(objective.plan.label_party, blocks, sample, places, expected.widened(), seen.widened())
+
+
+def _by_tenths(
+    label_party: int, blocks: Blocks, sample: Sample, places: Shared, expected: Shared, seen: Shared
+) -> tuple[Points, float]:
+    """A band that ties leave with very few rows is not opened, since its mean would be their score."""
+    session = places.session
+    weights = Shared.input(
+        session, np.broadcast_to(sample.weights / len(places), places.shape), SHARE_POINT, WIDE
+    )
+    running = _up_to_bands(blocks, places, Shared.stack([weights, expected, seen]), CALIBRATION_BANDS)
+    sums = Shared.concatenate([running[:1], running[1:] - running[:-1]]).rearranged(np.transpose)
+    sizes, gaps = sums[0].modulo(64), sums[1] - sums[2]
+    shown = sizes >= Shared.input(session, sample.least_band, SHARE_POINT) + _LEAST_BAND
+    inverse = divide(Shared.public(session, 1, SHARE_POINT), sizes, _LEAST_BAND / 2, 2).rounded(
+        _INVERSE_POINT, WIDE
+    )
+    means = (sums[1:] * (inverse * shown)).rounded(POINT)
+    distance = (gaps - gaps * (gaps < 0) * 2).sum(0).at(POINT)
+    x, y, error = open_rounded(label_party, [Aggregate(one, sample.step) for one in (*means, distance)])
+    kept = shown.reveal("metrics", label_party)
+    return list(zip(x[kept].tolist(), y[kept].tolist(), strict=True)), float(error[0])

@@ -1,0 +1,84 @@
+"""Sums over rows of shared functions, times coefficients that only the label party knows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from veilboost.boosting.blocks import Blocks
+from veilboost.boosting.data import Floats
+from veilboost.boosting.evaluation.rounding import POINT, Aggregate
+from veilboost.boosting.evaluation.samples import Sample
+from veilboost.boosting.metrics import Metric
+from veilboost.mpc.rings import WIDE
+from veilboost.mpc.session import Session
+from veilboost.mpc.shared import Shared
+from veilboost.mpc.weighing import Weighing
+
+_COEFFICIENT_POINT = 42
+_LARGEST_CONSTANT = 2.0**56
+_RESOLUTION = 1e-9  # Of a metric in the labels' units, against the size of its terms.
+
+Functions = Sequence[Sequence[Shared]]  # For each block of rows, a metric's functions (outputs, rows).
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Each row's part of a sum: its coefficients times the functions, plus its constant."""
+
+    coefficients: Floats  # (functions, outputs, rows)
+    constant: Floats  # (outputs, rows)
+
+    @staticmethod
+    def of(metric: Metric, sample: Sample) -> "Linear":
+        coefficients, constant = metric.terms(sample.truth)
+        shape = sample.truth.labels.shape
+        weights = np.broadcast_to(sample.weights / (shape[0] if metric.averages_outputs else 1), shape)
+        return Linear(np.stack([weights * values for values in coefficients]), weights * constant)
+
+    def __mul__(self, factor: Floats | float) -> "Linear":
+        return Linear(self.coefficients * factor, self.constant * factor)
+
+    def __add__(self, constant: Floats) -> "Linear":
+        return Linear(self.coefficients, self.constant + constant)
+
+
+class Sums:
+    """Several sums of the same functions, to be taken any number of times.
+
+    Each is in a unit of its own, in which its coefficients' sizes add up to at most 1. As integers that is
+    2^42, and the functions are below 2^84.
+    """
+
+    def __init__(self, session: Session, label_party: int, blocks: Blocks, sums: Sequence[Linear]) -> None:
+        self._session, self._blocks = session, blocks
+        constants = np.stack([one.constant.sum(axis=1) for one in sums])
+        sizes = [np.abs(one.coefficients).sum() for one in sums]
+        self.units = np.maximum(sizes, np.abs(constants).sum(axis=1) / _LARGEST_CONSTANT)
+        self.units[self.units == 0] = 1
+        self._constants = Shared.input(session, constants / self.units[:, None], POINT, WIDE)
+
+        def publish(block: int) -> Weighing:
+            own = np.stack([one.coefficients[..., blocks.rows[block]] for one in sums])
+            weights = own.reshape(len(sums), -1, own.shape[-1]) / self.units[:, None, None]
+            return Weighing(label_party, Shared.input(session, weights, _COEFFICIENT_POINT, WIDE))
+
+        self._weighings = blocks.map(publish, 16 * constants.shape[1])
+
+    def of(self, functions: Functions) -> Shared:
+        """(sums, outputs), at POINT. Three rounds."""
+        session, (count, outputs) = self._session, self._constants.shape
+
+        def add_block(block: int) -> Shared:
+            integers = session.map(lambda one: one.widened().shifted(one.point), functions[block])
+            return self._weighings[block].sums(Shared.concatenate(integers))
+
+        sums = Shared.stack(self._blocks.map(add_block, 16 * outputs)).sum(0).reshape(count, -1, outputs)
+        parts = [sums[:, number].shifted(-one.point) for number, one in enumerate(functions[0])]
+        return Shared.stack(session.map(lambda part: part.rounded(POINT), parts)).sum(0) + self._constants
+
+
+def aggregate(metric: Metric, sample: Sample, value: Shared, unit: float) -> Aggregate:
+    """A metric's value, ready to be opened."""
+    floor = _RESOLUTION * unit ** (0.5 if metric.root else 1) if metric.in_label_units else 1.0
+    return Aggregate(value, sample.step, floor, unit, metric.root)

@@ -1,0 +1,112 @@
+"""The rows behind a metric, and the guards that keep a metric from being one person's score.
+
+The label party applies them in plaintext, with the largest `min_metric_rows` of all parties. A guard that
+looks at labels never refuses a job, since a partner that chooses its own table would learn from the refusal.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilboost.boosting.data import Floats
+from veilboost.boosting.errors import DataError
+from veilboost.boosting.evaluation.rounding import STEP
+from veilboost.boosting.metrics import Truth
+from veilboost.boosting.objectives.base import Objective
+
+TOO_FEW_ROWS = "too few rows behind a metric"
+_CLASS_SHARE = 0.1  # Of min_metric_rows, for each class of an AUC.
+_BAND_SHARE = 0.05  # Of min_metric_rows, for a point of the calibration curve.
+_FEW_ROWS, _MOST_OF_THE_PULL = 3, 0.95
+_COARSEST_STEP = 0.5
+
+
+@dataclass(frozen=True)
+class Sample:
+    """At the label party the weights sum to 1. Elsewhere they are 0, and so is whatever they multiply."""
+
+    truth: Truth
+    weights: Floats
+    heaviest: float = 0.0  # The most that one row counts for: its weight, or 1 if a few rows decide a metric.
+    least_rows: int = 0
+    name: str = ""
+
+    @staticmethod
+    def of(name: str, objective: Objective, truth: Truth, weights: Floats, first_margins: Floats) -> "Sample":
+        """At the label party."""
+        least = max(objective.plan.min_metric_rows, 1)
+        relative = weights / (weights.max() or 1)
+        if (effective := round(relative.sum() ** 2 / max(relative @ relative, 1))) < least:
+            raise DataError(
+                TOO_FEW_ROWS,
+                f"the weights of the {name} rows are worth {effective:,} rows of equal weight, and the "
+                f"parties' policies need {least:,}; add rows or even out the weights",
+            )
+        pulls = objective.pulls(truth.labels, np.broadcast_to(first_margins, truth.labels.shape))
+        heaviest = 1 if any(_is_dominated(pull * relative) for pull in pulls) else 1 / relative.sum()
+        return Sample(truth, relative / relative.sum(), heaviest, least, name)
+
+    @staticmethod
+    def blank(outputs: int, rows: int) -> "Sample":
+        return Sample(Truth.blank(outputs, rows), np.zeros(rows))
+
+    def __getitem__(self, rows: NDArray[np.intp]) -> "Sample":
+        return replace(self, truth=self.truth[rows], weights=self.weights[rows])
+
+    @property
+    def step(self) -> float:
+        """Of the rounding. It is as much coarser as the heaviest row outweighs one of `min_metric_rows`."""
+        return min(STEP * max(1, self.least_rows * self.heaviest), _COARSEST_STEP) * self.truth.known
+
+    @property
+    def mean_labels(self) -> Floats:
+        """(outputs, 1)"""
+        return (self.truth.labels @ self.weights)[:, None]
+
+    @property
+    def notes(self) -> list[str]:
+        if self.step <= 2 * STEP:
+            return []
+        return [
+            f"A few {self.name} rows outweigh the rest, by their weights, labels or base margins. To hide "
+            f"their scores, the joint model's metrics on these rows are rounded to about {self.step:.1%}."
+        ]
+
+    @property
+    def varies(self) -> NDArray[np.bool_]:
+        """The outputs that have more than one label."""
+        labels = self.truth.labels
+        return np.asarray((labels != labels[:, [self.weights.argmax()]]) @ self.weights > 0)
+
+    @property
+    def least_band(self) -> float:
+        """The least weight of the rows behind a point of the calibration curve."""
+        return min(max(_BAND_SHARE * self.least_rows - 0.5, 0) * self.heaviest, 2)
+
+    @cached_property
+    def ranked(self) -> NDArray[np.bool_]:
+        """The outputs that have an AUC."""
+        return np.asarray(self.by_class().any(axis=(0, 2)))
+
+    @property
+    def per_ranked(self) -> float:
+        """The factor from a sum over those outputs to their mean."""
+        return 1 / max(int(self.ranked.sum()), 1)
+
+    def by_class(self) -> Floats:
+        """(2, outputs, rows): the weights of the negative and of the positive rows, each summing to 1.
+
+        They are 0 for an output with too few rows in a class, whose AUC would be those rows' ranks.
+        """
+        weights = np.stack([1 - self.truth.labels, self.truth.labels]) * self.weights
+        totals, heaviest = weights.sum(axis=2, keepdims=True), weights.max(axis=2, keepdims=True)
+        enough = (totals > (_CLASS_SHARE * self.least_rows - 0.5) * heaviest).all(axis=0)
+        return np.asarray(weights / np.where(enough & totals.all(axis=0), totals, np.inf))
+
+
+def _is_dominated(pulls: Floats) -> bool:
+    """Whether the scores of a few rows would explain nearly all that is unknown about a sum."""
+    squares = np.sort((pulls / np.maximum(np.abs(pulls).max(axis=1, keepdims=True), 1e-300)) ** 2)
+    return bool((squares[:, -_FEW_ROWS:].sum(axis=1) > _MOST_OF_THE_PULL * squares.sum(axis=1)).any())
