@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from veilboost.boosting.params import ALIASES, IGNORED, OWNERS_SETTINGS, Params
 from veilboost.datasets import Dataset
-from veilboost.errors import InputError, VeilboostError
+from veilboost.errors import InputError, VeilboostError, translated
 from veilboost.frames import library_of
 from veilboost.local.federation import LocalFederation
 from veilboost.local.private import read_groups
@@ -52,8 +52,10 @@ class _Servers:
             while self._abandoned:
                 process, old = self._abandoned.pop()
                 if process == os.getpid() and old.federation is federation:
-                    with suppress(VeilboostError):
+                    with suppress(VeilboostError), translated():
                         old.delete()
+                        for party in old.parties:
+                            federation.owners[party].destroy_model(old.id)
                         federation.delete_job(old.id)
         model = federation.train(tables, params, **options)
         # The garbage collector must not wait for a server, so the next fit does the deleting.

@@ -1,11 +1,8 @@
 """A trained model, whose parts stay with the parties."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import ExitStack
-from datetime import date
-from numbers import Number
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, overload
-from uuid import UUID
 
 from pydantic_core import from_json
 
@@ -13,8 +10,9 @@ from veilboost.boosting.params import Params
 from veilboost.connection import Connection
 from veilboost.datasets import Dataset, File, Tables
 from veilboost.errors import InputError, NotFoundError, RefusedError, translated
-from veilboost.frames import Library, choose_library, library_of, own_ids, score_frame
+from veilboost.frames import Library, choose_library, own_ids, score_frame
 from veilboost.outputs import check_output
+from veilboost.people import Rows, id_texts, records
 from veilboost.progress import Progress, describe_rows
 from veilboost.services import api
 from veilboost.services.names import party_of
@@ -190,8 +188,8 @@ class Model:
 
     @translated()
     def online(self, tables: Tables, *, reasons: bool = False) -> "OnlineScorer":
-        """For scoring a few IDs of these tables at a time. The parties keep the tables aligned."""
-        self._check_parties(tables)
+        """For scoring a few people at a time. Lookups of `rows` need no table of the label party."""
+        self._check_parties({self.label_party, *tables})
         return OnlineScorer(self, tables, reasons)
 
     @translated()
@@ -208,7 +206,7 @@ class Model:
             raise InputError(f"the model {self.name} held out no rows; train one with a holdout, such as 0.2")
         self._check_owner("the validation")
 
-    def _check_parties(self, tables: Tables) -> None:
+    def _check_parties(self, tables: Iterable[str]) -> None:
         if set(tables) != set(self.parties):
             raise InputError(
                 f"the model needs one table from each of {', '.join(self.parties)}, and no other"
@@ -230,14 +228,19 @@ class OnlineScorer:
         self._datasets = self._offer.enter_context(model.federation.offer(tables, {}, model.info.datasets))
 
     @translated()
-    def lookup(self, ids: Iterable[str | int] | str | int) -> list[api.ScoredRow]:
-        """One row for each of up to 1,000 IDs, in their order. A partner's outage raises."""
-        several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes | Mapping)
-        texts = tuple(map(_id_text, ids if several and not library_of(ids) else [ids]))  # type: ignore[arg-type]
+    def lookup(self, ids: Iterable[str | int] | str | int = (), *, rows: Rows = ()) -> list[api.ScoredRow]:
+        """Score up to 1,000 people, in their order. A partner's outage raises.
+
+        `ids` are looked up in the label party's table. Or else `rows` bring its columns, each with its ID.
+        """
         federation = self._model.federation
         caller = federation.owners.get(self._model.label_party, federation.coordinator)
         request = api.LookupRequest(
-            model=self._model.id, datasets=self._datasets, ids=texts, reasons=self._reasons
+            model=self._model.id,
+            datasets=self._datasets,
+            ids=id_texts(ids),
+            rows=records(rows),
+            reasons=self._reasons,
         )
         return caller.lookup(request).rows
 
@@ -249,11 +252,3 @@ class OnlineScorer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _id_text(given: object) -> str:
-    if isinstance(given, bool) or not isinstance(given, str | Number | UUID | date):
-        raise InputError(
-            f"an ID is text or a number, not a {type(given).__name__}; give IDs, or a list of them"
-        )
-    return str(given)

@@ -119,6 +119,14 @@ class ScoredRow(BaseModel):
     matched: bool = Field(description="False if the person takes no part in the join, and has no scores.")
     scores: dict[str, float] = {}
 
+    @model_validator(mode="after")
+    def _order_scores(self) -> Self:
+        """A protobuf map has no order. They come as in a scores file: scores, margins, biases, reasons."""
+        kinds = "score", "margin", "bias"
+        names = sorted(self.scores, key=lambda name: ([not name.startswith(kind) for kind in kinds], name))
+        self.scores = {name: self.scores[name] for name in names}
+        return self
+
 
 class LookupResponse(BaseModel):
     rows: list[ScoredRow]

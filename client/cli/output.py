@@ -11,7 +11,6 @@ from pydantic_core import to_jsonable_python
 
 from veilboost.progress import describe_estimate, describe_rows, size
 from veilboost.services import api
-from veilboost.services.names import party_of
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -88,6 +87,8 @@ def describe_model(model: api.Model) -> None:
     say(f"Model {model.name} ({model.id}): {model.rounds} rounds on {describe_rows(model)}")
     say(f"Trained: {_cell(model.created)}{f', by {model.asked_by}' if model.asked_by else ''}")
     say(f"Data sets: {', '.join(model.datasets)}; {model.label_party} holds the label")
+    if model.join == "left":
+        say(f"Join: left, so it scores all of {model.label_party}'s people, even those whom a partner lacks")
     say(f"Parameters: {describe_params(model.params)}")
 
 
@@ -98,9 +99,14 @@ def describe_job(job: api.Job, own: api.OwnJob | None = None) -> None:
     if job.error:
         say(job.error.message)
     if job.rows is not None:
-        sizes = {party: job.party_rows.get(party) for party in map(party_of, job.datasets)}
-        matched = [f"{job.rows / rows:.1%} of {party}'s {rows:,}" for party, rows in sizes.items() if rows]
-        say(f"Matched {job.rows:,} rows: {', '.join(matched)}")
+        shares = [
+            f"{job.matched.get(party, job.rows) / rows:.1%} of {party}'s {rows:,}"
+            for party, rows in job.party_rows.items()
+            if rows
+        ]
+        say(f"{'Joined' if job.matched else 'Matched'} {job.rows:,} rows: {', '.join(shares)}")
+        for party, count in job.matched.items():
+            say(f"{party} has {count:,} of them, and its columns are missing for the rest")
     if own and "positive" in own.summary:
         say(f"Scores are the probability that the label is {own.summary['positive']!r}")
     if job.kind == "train" and job.rounds_done:

@@ -196,6 +196,7 @@ def _describe_request(own: "OwnJob") -> None:
         f"Uses the stored model {own.base}": own.base,
         f"Holds out {own.holdout or 0:.0%} of the rows for {own.label_party} to validate on": own.holdout,
         f"Gives {own.label_party} each party's contribution to the scores": own.reasons,
+        f"Uses all of {own.label_party}'s rows, in a left join": getattr(own.spec, "join", None) == "left",
         "Sends IDs and scores through the coordinator": own.released,
         "Only counts the common rows and estimates the cost": own.dry_run,
     }

@@ -1,5 +1,6 @@
 """Commands that ask a federation to train and to score."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -104,24 +105,39 @@ def predict(
             remark(fetch)
 
 
-@commands.command(epilog=examples("lookup bank/applicants telco/applicants --model risk --id A1 --id A2"))
+@commands.command(
+    epilog=examples(
+        "lookup bank/applicants telco/applicants --model risk --id A1 --id A2",
+        """lookup telco/applicants --model risk --row '{"id": "A1", "age": 41}'""",
+    )
+)
 @remote_options
 def lookup(
     remote: Remote,
     datasets: Datasets,
     model: ModelName,
-    ids: Annotated[list[str], typer.Option("--id", help="Whom to score. Repeatable.")],
+    ids: Annotated[list[str] | None, typer.Option("--id", help="Whom to score. Repeatable.")] = None,
+    rows: Annotated[
+        list[str] | None,
+        typer.Option("--row", metavar="JSON", help="Or a person's ID and label party's columns. Repeatable."),
+    ] = None,
     reasons: common.Reasons = False,
     as_json: common.Json = False,
 ) -> None:
-    """Score a few IDs at once."""
+    """Score a few people at once. With --row, the label party's data set can be left out."""
     from veilboost.cli.output import print_scored
 
+    if bool(ids) == bool(rows):
+        raise typer.BadParameter("give either --id or --row")
+    try:
+        people = [json.loads(row) for row in rows or ()]
+    except ValueError as error:
+        raise typer.BadParameter(f"--row is not JSON: {error}") from None
     with (
         remote.open() as federation,
         federation.model(model).online(_tables(datasets), reasons=reasons) as scorer,
     ):
-        print_scored(scorer.lookup(ids), as_json)
+        print_scored(scorer.lookup(ids or (), rows=people), as_json)
 
 
 @commands.command(epilog=examples("importance --model risk"))

@@ -16,7 +16,7 @@ from veilboost.demo.story import MODEL, PARAMS
 from veilboost.demo.tables import LABEL, PARTIES, make_population
 from veilboost.party.config import PartyConfig, Policy
 from veilboost.remote import RemoteFederation
-from veilboost.services.config import MemberConfig, load_member
+from veilboost.services.config import MemberConfig, load_member, read_toml
 from veilboost.services.files import write_file
 from veilboost.services.identity import Card, card_path
 from veilboost.services.membership import CERTIFICATE_FILE, CONFIG_FILE, add_card, init_member
@@ -52,6 +52,20 @@ def _coordinator_config() -> CoordinatorConfig:
     return config
 
 
+def _upgrade(path: Path) -> None:
+    """The volumes of release 0.1 have data sets without partners, and a token without a party."""
+    if (member := load_member(path)).role == "coordinator":
+        tokens = Tokens(member)
+        for token in tokens.list():
+            if token.version == 1 and token.name.startswith("demo-"):
+                tokens.update(token.name, PARTIES, "admin", MAX_DAYS)
+    elif "approve_models" not in (config := read_toml(path))["policy"]:
+        config["policy"]["approve_models"] = False
+        for dataset in config["datasets"].values():
+            dataset.setdefault("partners", PARTIES)
+        PartyConfig.model_validate(config).write(path)
+
+
 def _exchange_cards(config: MemberConfig) -> None:
     own = card_path(config, config.name)
     write_file(CARDS / own.name, own.read_bytes(), 0o644)
@@ -72,6 +86,7 @@ def serve(name: str) -> None:
         init_member(
             HOME, _coordinator_config() if name == COORDINATOR else _party_config(name), f"{name}:{_PORT}"
         )
+    _upgrade(path)
     config = load_member(path)
     _exchange_cards(config)
     os.execv(sys.executable, [sys.executable, "-m", f"veilboost.{config.role}", str(path)])

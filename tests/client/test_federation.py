@@ -75,6 +75,19 @@ def test_only_text_and_numbers_are_ids(model, frames):
         assert [row.id for row in scorer.lookup(np.array([3, 4]))] == ["3", "4"]
 
 
+def test_rows_in_a_lookup_need_no_table_of_the_label_party(model, frames):
+    frames["bank"] = frames["bank"].head(3).astype({"bank_first": "Int64"})
+    frames["bank"].loc[1, "bank_first"] = pd.NA
+    expected, bank = model.predict(frames)["score"].to_dict(), frames.pop("bank").drop(columns="y")
+    dicts = bank.astype({"bank_first": float}).to_dict("records")
+    with model.online(frames) as scorer:
+        for rows in (bank, bank.set_index("id"), dicts, pl.DataFrame(dicts)):
+            scores = {row.id: row.scores["score"] for row in scorer.lookup(rows=rows)}
+            assert scores == pytest.approx(expected, abs=1e-6)
+        with pytest.raises(veilboost.InputError, match="a dict of columns"):
+            scorer.lookup(rows=["person-3"])
+
+
 def test_continued_training_takes_the_parameters_and_settings_of_its_model(federation, model, frames, people):
     longer = federation.train(frames, rounds=2, continue_from="people", progress=False)
     assert (longer.rounds, federation.model("people").rounds) == (5, 3)

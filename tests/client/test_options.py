@@ -101,7 +101,9 @@ def test_an_owner_validates_explains_and_exports_from_the_command_line(cli, at_b
     assert list(importance["parties"]) == list(cluster.parties) and list(importance["columns"]) == ["bank"]
     cli("export --model held --out model.json")
     assert "shop.shop_first" in xgboost.Booster(model_file="model.json").feature_names
-    assert "reason_telco" in cli(f"lookup {people} --model held --id person-1 --reasons").out
+    row = '{"id": "person-1", "bank_first": 1, "bank_second": null}'
+    header = cli("lookup telco/people shop/people --model held --reasons --row", row).out.split()[:7]
+    assert header == ["id", "score", "margin", "bias", "reason_bank", "reason_shop", "reason_telco"]
     with cluster.policy("telco", allow_export=False):
         assert "telco refuses" in cli("export --model held --out other.json", code=1).err
     cli("models delete held")
