@@ -1,93 +1,169 @@
 """The gain of every candidate, as a fraction, with no division.
 
-With a = HL + λ, b = HR + λ and s = a + b,
+With a = HL + λ, b = HR + λ, s = a + b, and a power of two z near 1 / s,
 
-    s·gain = (GL·s - G·a)² / (a·b) - G²·λ / (H + λ)
+    s·z·gain = (GL·s·z - G·a·z)² / (a·b·z) - G²·λ·z / (H + λ)
 
-and the last term is the same for all of a node's candidates. Multiplying s, a and b by a power of two z near
-1 / s leaves the fraction as it is, and keeps its parts in range however large the node.
+and the last term is the same for all of a node's candidates. Thanks to z, no part needs more bits than a sum
+or its square, however large the node. Bits far below the histograms' noise are dropped first, and every step
+uses the narrowest ring that holds its result.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from veilboost.boosting.histograms import Level
 from veilboost.boosting.precision import Precision
 from veilboost.boosting.scaling import Penalties
-from veilboost.mpc.bits import Bits
+from veilboost.mpc.bits import Bits, all_of
 from veilboost.mpc.division import normaliser
-from veilboost.mpc.rings import WIDE
+from veilboost.mpc.forms import Coefficients, evaluate_forms
+from veilboost.mpc.fractions import Tolerance
+from veilboost.mpc.rings import Ring, integers
 from veilboost.mpc.shared import Shared
 
-_DENOMINATOR_POINT = 44
+NOISE_FACTOR = 2  # Noise e in G moves a gain by 2·weight·e, and weights are rarely above 1.
+_ROUNDINGS = 8  # The noise is at least this many units of the search's last place, for each party.
+_LEAST_NODE = 8  # Times the noise. In a lighter node, a·z could be far outside [0, 1].
+_GUARD_BITS = 4
 
 
 @dataclass(frozen=True)
 class Contest:
-    """Entries (nodes, 1 + candidates) for the tournament. The first stands for not splitting."""
+    """Fractions (nodes, 1 + candidates) for the tournament. The first stands for not splitting."""
 
-    gain: Shared
-    raised: Shared  # What a later entry must exceed to win: ties go to the first, as in XGBoost.
-    denominator: Shared | None = None
+    numerator: Shared
+    denominator: Shared
+    tolerance: Tolerance
+
+
+@dataclass(frozen=True)
+class Format:
+    precision: Precision
+    point: int  # Of sums and denominators.
+    largest: float  # No candidate's numerator reaches this.
+
+    @staticmethod
+    def of(precision: Precision, parties: int, largest: float) -> "Format":
+        precision = replace(precision, noise=max(precision.noise, math.ldexp(parties, 19 - precision.point)))
+        return Format(precision, math.ceil(math.log2(_ROUNDINGS * parties / precision.noise)), largest)
+
+    @staticmethod
+    def ring(size: float, point: int) -> Ring:
+        """One of which numbers below `size` fill a quarter, as widening asks."""
+        return integers(math.ceil(math.log2(size)) + point + 2)
+
+    @property
+    def numerator_point(self) -> int:
+        return self.point + _GUARD_BITS
+
+    @property
+    def field(self) -> Ring:
+        """Holds the tournament's cross products."""
+        return self.ring(self.largest * self.precision.bound, self.numerator_point + self.point)
+
+
+class Nodes:
+    """The steps that all fractions share. Numbers are in `ring`, and (nodes, 1) unless stated."""
+
+    def __init__(self, level: Level, penalties: Penalties, form: Format, ring: Ring) -> None:
+        self.form, noise, session = form, form.precision.noise, level.total.session
+        (g, h), reg_lambda, least = (
+            level.total[:, 0, :, None],
+            penalties.reg_lambda,
+            penalties.min_child_weight,
+        )
+        s = h + reg_lambda * 2
+        own = Shared.stack(
+            [part.broadcast(s.shape) for part in (g, s, reg_lambda, least, penalties.min_gain)]
+        )
+        left = Shared.stack([level.left[0, 0], level.left[1, 0] + reg_lambda])
+        own, left = own.coarse(form.point), left.coarse(form.point)
+        light, self.z, own, self.left = session.together(
+            lambda: Shared.stack([h - least * 2, s - _LEAST_NODE * noise]) < 0,
+            lambda: normaliser(own[1], (_LEAST_NODE - 1) * noise, ring),
+            lambda: own.widened(ring),
+            lambda: left.widened(ring),  # (2, nodes, candidates): GL and a.
+        )
+        self.g, self.s, self.reg_lambda, self._least, self.min_gain = own
+        scaled, self._splittable = session.together(lambda: own[:2] * self.z, (~light).all)
+        self.gz, self.sz = scaled
+        self.zero = self.g * 0
+
+    def forms(self, columns: list[Coefficients], forms: list[Coefficients]) -> tuple[list[Shared], Shared]:
+        """Linear forms in GL and a, on these further pairs (GL, a) and then on the candidates. One round.
+
+        Also a·b·z: first for a child of exactly min_child_weight, and then for the candidates.
+        """
+        lightest = (self.zero, self._least + self.reg_lambda)
+        values = Shared.concatenate([*map(Shared.stack, [*columns, lightest]), self.left], axis=2)
+        *linear, product = evaluate_forms(values, [*forms, (self.zero, self.sz)], -self.z)
+        others = np.delete(np.arange(values.shape[2]), len(columns))
+        return [form[:, others] for form in linear], product[:, len(columns) :]
+
+    def denominators(self, product: Shared, conditions: Sequence[Bits]) -> tuple[Shared, Shared]:
+        """H + λ and each candidate's a·b·z, then 1 for each entry that is ruled out and 0 for the rest.
+
+        a·b is concave in a and symmetric, so both children are heavy enough if it reaches one threshold.
+        """
+        form, session = self.form, product.session
+
+        def ruled_out() -> Shared:
+            spare = (product[:, 1:] - product[:, :1]).modulo(
+                form.ring(form.precision.bound, product.point).bits
+            )
+            heavy = ~spare.below(0, ignore=product.point - form.point - 2 * _GUARD_BITS)[0]
+            valid = all_of(heavy, self._splittable.broadcast(heavy.shape), *conditions)
+            return Shared.count(~Bits.concatenate([self._splittable, valid], axis=1), form.field)
+
+        bits = form.ring(form.precision.bound, form.point).bits
+        parts = [(self.s - self.reg_lambda).modulo(bits), product[:, 1:].coarse(form.point).modulo(bits)]
+        return session.together(lambda: Shared.concatenate(parts, axis=1).widened(form.field), ruled_out)
+
+    def in_field(self, numerator: Shared) -> Shared:
+        """One round."""
+        return numerator.coarse(self.form.numerator_point).widened(self.form.field)
+
+    def contest(self, numerator: Shared, denominator: Shared, ruled_out: Shared) -> Contest:
+        """What is ruled out falls below all else, over a denominator that noise cannot make negative."""
+        form = self.form
+        candidates = np.minimum(np.arange(numerator.shape[1]), 1)
+        tolerance = Tolerance(
+            NOISE_FACTOR * form.precision.noise, numerator.session.parties, form.point - _GUARD_BITS
+        )
+        return Contest(
+            numerator - ruled_out * candidates * int(form.largest), denominator + ruled_out, tolerance
+        )
 
 
 def fractional_gains(
-    level: Level, penalties: Penalties, precision: Precision, valid: Callable[[], Bits], splits_always: bool
+    level: Level, penalties: Penalties, precision: Precision, conditions: Sequence[Bits], splits_always: bool
 ) -> Contest:
-    """As integers, sums are below 2^62, numerators below 2^81 and denominators at most 2^44.
+    """`conditions` (nodes, candidates) must hold too. With `splits_always`, any valid candidate beats none.
 
-    With `splits_always`, any valid candidate beats not splitting.
+    Even with the noise, a·z is in [-1/4, 5/4], so an imbalance is below 5/8 of the bound. The numerator for
+    not splitting is below 3/4 of the bound's square. Eleven rounds.
     """
-    session, point = level.total.session, precision.point
-    (g, h), reg_lambda = level.total[:, 0, :, None], penalties.reg_lambda
-    s = h + reg_lambda * 2
-    node = Shared.stack([g, s, reg_lambda.broadcast(s.shape), penalties.min_gain.broadcast(s.shape)])
-    left = Shared.stack([level.left[0, 0], level.left[1, 0] + reg_lambda])
-    is_valid, z, node, left = session.together(
-        valid, lambda: normaliser(s, precision.noise, WIDE), node.widened, left.widened
+    session = level.total.session
+    form = Format.of(precision, session.parties, largest=precision.bound**2 / 2)
+    ring = form.ring(precision.bound**2, 2 * form.point)
+    nodes = Nodes(level, penalties, form, ring)
+    # The two further columns give s·z·min_gain and G·λ·z.
+    (imbalance,), product = nodes.forms(
+        [(nodes.min_gain, nodes.zero), (nodes.zero, -nodes.reg_lambda)], [(nodes.sz, -nodes.gz)]
     )
-    (g, s, reg_lambda, min_gain), (left_g, a) = node, left
-    scaled = Shared.concatenate([s, reg_lambda, a], axis=1) * z
-    sz, lambda_z, az = scaled[:, :1], scaled[:, 1:2], scaled[:, 2:]
 
-    def of_candidates() -> tuple[Shared, Shared]:
-        left_part, node_part, product = session.together(
-            lambda: left_g * sz, lambda: az * g, lambda: az * (sz - az)
+    def numerators() -> Shared:
+        wide = imbalance.coarse(form.point).widened(ring)
+        staying, splitting = session.together(
+            lambda: wide[:, :2] * Shared.concatenate([nodes.s - nodes.reg_lambda, nodes.g], axis=1),
+            wide[:, 2:].squared,
         )
-        imbalance, denominator = session.together(
-            lambda: (left_part - node_part).rounded(point), lambda: product.rounded(_DENOMINATOR_POINT)
-        )
-        # What is not valid becomes 0 / 1. The rest gain one unit in the last place, so none divides by zero.
-        imbalance, denominator = session.together(
-            lambda: imbalance * is_valid, lambda: (denominator + 2.0**-_DENOMINATOR_POINT - 1) * is_valid + 1
-        )
-        if splits_always:
-            return imbalance.squared() - Shared.count(~is_valid, WIDE) * 2, denominator
-        return imbalance.squared(), denominator
+        staying = nodes.reg_lambda - nodes.s if splits_always else staying.sum(1)[:, None]
+        return nodes.in_field(Shared.concatenate([staying, splitting], axis=1))
 
-    def of_staying() -> tuple[Shared, Shared]:
-        """s·min_gain + G²·λ / (H + λ), over the common denominator (H + λ)·z."""
-        if splits_always:
-            return Shared.public(session, -np.ones(s.shape), 0, WIDE), Shared.public(
-                session, np.ones(s.shape), 0, WIDE
-            )
-        share = sz - lambda_z
-        factors = (Shared.stack([s, g]) * Shared.stack([share, lambda_z])).rounded(point)
-        terms, denominator = session.together(
-            lambda: factors * Shared.stack([min_gain, g]), lambda: share.rounded(_DENOMINATOR_POINT)
-        )
-        return terms.sum(0), denominator
-
-    numerator, denominator = (
-        Shared.concatenate(parts, axis=1)
-        for parts in zip(*session.together(of_staying, of_candidates), strict=True)
-    )
-    gain_point, tolerance = 2 * point - _DENOMINATOR_POINT, precision.tie_bits
-    gain, fraction = session.together(
-        lambda: numerator.rounded(gain_point), lambda: numerator.shifted(-tolerance).rounded(gain_point)
-    )
-    # Noise e moves a square x² by at most 2·x·e, which is below x²·2^-tolerance + e²·2^tolerance.
-    slack = precision.noise**2 * 2.0**tolerance + 2.0 ** (2 - gain_point)
-    return Contest(gain, gain + fraction + slack, denominator)
+    numerator, denominators = session.together(numerators, lambda: nodes.denominators(product, conditions))
+    return nodes.contest(numerator, *denominators)

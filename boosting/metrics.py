@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from veilboost.boosting.data import Floats
 from veilboost.boosting.precision import MARGIN_POINT, times
-from veilboost.mpc.argmax import IGNORED_BITS, first_largest
+from veilboost.mpc.argmax import first_largest
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.division import logarithm
 from veilboost.mpc.exponential import exponential, shifted_exponentials
@@ -155,8 +155,7 @@ def log_softmax(margin: Shared) -> Shared:
 
 def likeliest(margin: Shared) -> Bits:
     """One-hot (classes, rows)."""
-    by_row = margin.rearranged(np.transpose).widened().at(margin.point + IGNORED_BITS + 1)
-    return first_largest(by_row, by_row).rearranged(np.transpose)
+    return first_largest(margin.rearranged(np.transpose)).rearranged(np.transpose)
 
 
 class MultiLogLoss(Metric):

@@ -5,19 +5,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from veilboost.boosting.clipped_gains import clipped_gains
 from veilboost.boosting.context import Choice, Context
-from veilboost.boosting.gains import Contest, fractional_gains
+from veilboost.boosting.gains import NOISE_FACTOR, Contest, fractional_gains
 from veilboost.boosting.histograms import Level
 from veilboost.boosting.rules.monotone import Monotone
 from veilboost.boosting.weights import NodeFitter
-from veilboost.mpc.argmax import IGNORED_BITS, first_largest
 from veilboost.mpc.bits import Bits, all_of
+from veilboost.mpc.fractions import Tolerance, first_largest_fraction
 from veilboost.mpc.shared import Shared
 
-ENTRIES_AT_ONCE = 1 << 16
-_FITTED_COST = 8
+ENTRIES_AT_ONCE = 1 << 17
+_CLIPPED_COST, _FITTED_COST = 2, 16
 _HOPELESS = -(2.0**96)
-_NOISE_FACTOR = 2  # Noise e in G moves a value by 2·weight·e, and weights are rarely above 1.
+_FITTED_BITS = 104
 
 
 class Search:
@@ -32,16 +33,12 @@ class Search:
     def best_splits(self, level: Level, allowed: Sequence[Bits]) -> Choice:
         """`allowed` holds conditions (nodes, candidates) beyond the children's weights."""
         session = self._context.session
-        cost = self._context.candidates.total * (_FITTED_COST * self._leaf_size if self._fitted else 1)
-        step = max(1, ENTRIES_AT_ONCE // cost)
+        cost = _FITTED_COST * self._leaf_size if self._fitted else _CLIPPED_COST if self._fitter.clips else 1
+        step = max(1, ENTRIES_AT_ONCE // (cost * self._context.candidates.total))
         groups = [slice(start, start + step) for start in range(0, level.nodes, step)]
 
         def search(nodes: slice) -> Bits:
-            conditions = [condition[nodes] for condition in allowed]
-            if self._fitted:
-                values, own_conditions = self._values(level, nodes)
-                return _play(self._fitted_contest(values, conditions + own_conditions))
-            return _play(self._plain_contest(level[nodes], conditions))
+            return _play(self._contest(level, nodes, [condition[nodes] for condition in allowed]))
 
         if self._oblivious:
             values = Shared.concatenate(
@@ -55,15 +52,21 @@ class Search:
             won.rearranged(lambda entries: entries[:, 1:]), ~won.rearranged(lambda entries: entries[:, 0])
         )
 
-    def _plain_contest(self, level: Level, conditions: list[Bits]) -> Contest:
-        def valid() -> Bits:
-            left = level.left[1, 0]
-            heavy = (
-                Shared.stack([left, level.total[1, 0][:, None] - left]) >= self._penalties.min_child_weight
+    def _contest(self, level: Level, nodes: slice, conditions: list[Bits]) -> Contest:
+        penalties, precision, monotone = self._penalties, self._context.precision, self._monotone
+        if self._fitted:
+            values, own_conditions = self._values(level, nodes)
+            return self._fitted_contest(values, conditions + own_conditions)
+        level = level[nodes]
+        if monotone:
+            limits = monotone.limits[-1][:, nodes, None]
+            return clipped_gains(level, penalties, precision, conditions, limits, monotone.allows)
+        if self._fitter.clips:
+            limits = Shared.stack([-penalties.max_step, penalties.max_step])[:, None]
+            return clipped_gains(
+                level, penalties, precision, conditions, limits.broadcast((2, level.nodes, 1))
             )
-            return all_of(heavy[0], heavy[1], *conditions)
-
-        return fractional_gains(level, self._penalties, self._context.precision, valid, self._splits_always)
+        return fractional_gains(level, penalties, precision, conditions, self._splits_always)
 
     def _values(self, level: Level, nodes: slice) -> tuple[Shared, list[Bits]]:
         """(nodes, 1 + candidates): the value of each node whole, then that of each candidate's children."""
@@ -97,13 +100,14 @@ class Search:
         )
         if conditions:
             splitting = (splitting - hopeless) * all_of(*conditions) + hopeless
-        gain = Shared.concatenate([staying, splitting], axis=1).at(values.point + IGNORED_BITS)
-        sizes = values
+        gain = Shared.concatenate([staying, splitting], axis=1)
         if self._monotone:
-            # Limits can make values negative. Those that matter are above the node's own, so this is not.
-            sizes = values - values[:, :1] * (values[:, :1] < 0) * 2
-        return Contest(gain, gain + sizes.shifted(-precision.tie_bits) + _NOISE_FACTOR * precision.noise)
+            # Limits can make values negative. Those that matter are above the node's own, so these are not.
+            gain -= values[:, :1] * (values[:, :1] < 0) * 2
+        gain = gain.modulo(_FITTED_BITS)
+        ones = Shared.public(gain.session, np.ones(gain.shape), 0, gain.ring)
+        return Contest(gain, ones, Tolerance(NOISE_FACTOR * precision.noise))
 
 
 def _play(contest: Contest) -> Bits:
-    return first_largest(contest.gain, contest.raised, contest.denominator)
+    return first_largest_fraction(contest.numerator, contest.denominator, contest.tolerance)

@@ -1,5 +1,7 @@
 """Exact products in one round: any bilinear map, squares, and a bit times a value."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from veilboost.mpc.native import kernel, minus, plus, times
@@ -62,21 +64,28 @@ class Factor:
         self._masked = ring.subtract(x, session.draw(self._mask.draw))
         self._is_open = False
 
-    def _open(self) -> None:
+    def _opened(self) -> Elements:
         if not self._is_open:
             (self._masked,) = self._session.open(self._mask.ring, self._masked)
             self._is_open = True
+        return self._masked
 
     def times(self, bits: Words) -> Elements:
-        """Each row of packed bits times each row of values: (rows, k, count). Opens bits xor r."""
-        session, ring = self._session, self._mask.ring
-        bit_mask = Mask(BINARY, bits.shape)
-        hidden = bits ^ session.draw(bit_mask.draw)
-        flipped, _ = session.together(lambda: session.open(BINARY, hidden)[0], self._open)
-        r, products = session.draw(_bit_products, bit_mask, self._mask)
-        x = ring.add(self._mask.value, self._masked) if session.leads else self._mask.value
-        _finish_products(unpack(flipped, r.shape[1]), r, self._masked, x, products)
-        return products
+        return times_bits(self._session, bits, self._mask, self._opened)
+
+
+def times_bits(session: Session, bits: Words, mask: Mask, masked: Callable[[], Elements]) -> Elements:
+    """Each row of packed bits times each row of values: (rows, k, count). One round; opens bits xor r.
+
+    `masked` gives the public values less their mask, and may open them in the same round.
+    """
+    bit_mask = Mask(BINARY, bits.shape)
+    hidden = bits ^ session.draw(bit_mask.draw)
+    flipped, d = session.together(lambda: session.open(BINARY, hidden)[0], masked)
+    r, products = session.draw(_bit_products, bit_mask, mask)
+    x = mask.ring.add(mask.value, d) if session.leads else mask.value
+    _finish_products(unpack(flipped, r.shape[1]), r, d, x, products)
+    return products
 
 
 def _bit_products(source: Source, bits: Mask, values: Mask) -> tuple[Elements, Elements]:

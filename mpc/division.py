@@ -11,7 +11,6 @@ from veilboost.mpc.shared import Shared
 QUOTIENT_POINT = 50
 MAX_QUOTIENT = 2.0**22
 LOG_ERROR = 1e-6
-_TOP = 62
 _MANY_COMPARISONS = 1 << 14
 _COARSE_OCTAVES = 8
 _NARROW_POINT = 30
@@ -19,7 +18,7 @@ _LOG_TERMS = 10
 
 
 def _octaves(x: Shared, floor: float, ceiling: float | None) -> range:
-    top = _TOP if ceiling is None else math.ceil(math.log2(ceiling)) + x.point
+    top = x.ring.bits - 2 if ceiling is None else math.ceil(math.log2(ceiling)) + x.point
     return range(max(math.floor(math.log2(floor)) + x.point, 0), top)
 
 
@@ -39,19 +38,19 @@ def _scale(x: Shared, reached: Shared, exponents: range, top: int) -> Shared:
 
 
 def normaliser(x: Shared, floor: float, ring: Ring = NARROW, ceiling: float | None = None) -> Shared:
-    """A power of two z with 0.49 < x·z < 1, in `ring`, for x mod 2^64 below `ceiling` or 2^(62 - point).
+    """A power of two z with 0.49 < x·z < 1, in `ring`, for x below `ceiling` or a quarter of its ring.
 
-    z is 0 where x is below `floor`, rounded down to a power of two. x·z has 62 fractional bits. Four rounds,
-    or ten for a large array, where it pays to find the size coarsely first.
+    z is 0 where x is below `floor`, rounded down to a power of two. x·z has bits - 2 fractional bits. Four
+    rounds, or ten for a large array, where it pays to find the size coarsely first.
     """
-    exponents = _octaves(x, floor, ceiling)
+    exponents, top = _octaves(x, floor, ceiling), x.ring.bits - 2
     if x.elements.size * len(exponents) < _MANY_COMPARISONS or len(exponents) < 2 * _COARSE_OCTAVES:
-        return _scale(x, _reached(x, exponents, ring), exponents, _TOP)
+        return _scale(x, _reached(x, exponents, ring), exponents, top)
     coarse = range(exponents.start, exponents.stop, _COARSE_OCTAVES)
-    first = _scale(x, _reached(x, coarse, ring), coarse, _TOP)
-    partly = x * first.rounded(first.point, NARROW)
-    fine = range(_TOP - _COARSE_OCTAVES, _TOP)
-    return first * _scale(partly, _reached(partly, fine, ring, ignore=fine.start - 6), fine, _TOP)
+    first = _scale(x, _reached(x, coarse, ring), coarse, top)
+    partly = x * first.widened(x.ring)
+    fine = range(top - _COARSE_OCTAVES, top)
+    return first * _scale(partly, _reached(partly, fine, ring, ignore=fine.start - 6), fine, top)
 
 
 def divide(numerator: Shared, denominator: Shared, floor: float, ceiling: float | None = None) -> Shared:

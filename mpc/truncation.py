@@ -6,39 +6,44 @@ from veilboost.mpc.session import Session, Source
 _TOP_BYTE = integers(8)
 
 
-def _truncation_mask(
-    source: Source, ring: Ring, shape: Shape, shift: int, target: Ring
-) -> tuple[Elements, Elements, Elements | None]:
-    """r, its high bits, and its top bit if a wrap-around would reach the target ring."""
-    r = source.uniform(ring, shape)
-    high = source.derived(target, shape, lambda: target.convert(ring.high_bits(r, shift)))
+def mask_parts(
+    source: Source, ring: Ring, r: Elements, shift: int, target: Ring
+) -> tuple[Elements, Elements]:
+    """The high bits of a mask, and its top bit, in as small a ring as a wrap-around needs."""
+    high = source.derived(target, r.shape, lambda: target.convert(ring.high_bits(r, shift)))
     if target.bits <= ring.bits - shift:
-        return r, high, None
+        return high, target.zeros(r.shape)
     above = integers(target.bits - (ring.bits - shift))
-    top = source.derived(above, shape, lambda: above.convert(ring.high_bits(r, ring.bits - 1)))
-    return r, high, target.convert(top)
+    top = source.derived(above, r.shape, lambda: above.convert(ring.high_bits(r, ring.bits - 1)))
+    return high, target.convert(top)
+
+
+def opened_parts(ring: Ring, c: Elements, shift: int, target: Ring) -> tuple[Elements, Elements]:
+    """From c = x + r, the public terms of x / 2^shift = first + second·(top bit of r) - (high bits of r).
+
+    An offset makes x non-negative with a clear top bit, so c wrapped around exactly when the top bit of r is
+    set and that of c is not.
+    """
+    offset = 1 << (ring.bits - 2)
+    c = ring.add(c, ring.constant(offset))
+    high = target.subtract(target.convert(ring.high_bits(c, shift)), target.constant(offset >> shift))
+    return high, target.constant(1 << (ring.bits - shift), 0)[ring.top_bit(c)]
+
+
+def _mask(source: Source, ring: Ring, shape: Shape, shift: int, target: Ring) -> tuple[Elements, ...]:
+    r = source.uniform(ring, shape)
+    return r, *mask_parts(source, ring, r, shift, target)
 
 
 def truncate(session: Session, ring: Ring, x: Elements, shift: int, target: Ring) -> Elements:
     """x / 2^shift in the target ring, for |x| < 2^(bits - 2). One round; opens x + r.
 
     The result is one of the two nearest integers, at random and without bias, and exact when shift is 0.
-    An offset makes x non-negative with a clear top bit, so c = x + r wrapped around exactly when the top
-    bit of r is set and that of c is not.
     """
-    r, r_high, r_top = session.draw(_truncation_mask, ring, x.shape, shift, target)
-    offset = 1 << (ring.bits - 2)
-    c = ring.add(session.open(ring, ring.add(x, r))[0], ring.constant(offset))
-    result = target.zeros(x.shape) if r_top is None else wrap_around(ring, c, r_top, shift, target)
-    if session.leads:
-        public = target.subtract(target.convert(ring.high_bits(c, shift)), target.constant(offset >> shift))
-        result = target.add(result, public)
-    return target.subtract(result, r_high)
-
-
-def wrap_around(ring: Ring, c: Elements, r_top: Elements, shift: int, target: Ring) -> Elements:
-    """2^(bits - shift) times `r_top` where the top bit of the public c is clear, and 0 elsewhere."""
-    return target.multiply(r_top, target.constant(1 << (ring.bits - shift), 0)[ring.top_bit(c)])
+    r, r_high, r_top = session.draw(_mask, ring, x.shape, shift, target)
+    c_high, wrap = opened_parts(ring, session.open(ring, ring.add(x, r))[0], shift, target)
+    result = target.subtract(target.multiply(wrap, r_top), r_high)
+    return target.add(result, c_high) if session.leads else result
 
 
 def widen(session: Session, ring: Ring, x: Elements, target: Ring) -> Elements:

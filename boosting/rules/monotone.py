@@ -30,6 +30,11 @@ class Monotone(Rule):
         wrong = (Shared.stack([right - left, left - right]) < 0) & self._directions[:, None]
         return ~(wrong[0] ^ wrong[1])
 
+    def allows(self, falls: Bits) -> Bits:
+        """From whether each candidate's left weight is the greater. Equal weights gain nothing either way."""
+        rising, falling = self._directions[0], self._directions[1]
+        return ~((falls & (rising ^ falling)[None]) ^ falling[None])
+
     def observe(self, level: Level, choice: Choice) -> None:
         limits = self.limits[-1]
         sums, rising_falling = self._context.session.together(

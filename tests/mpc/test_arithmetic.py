@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.mpc.harness import flags, numbers, party_counts, quick, rings, run, within, wrap
+from veilboost.mpc.forms import evaluate_forms
 from veilboost.mpc.rings import NARROW, WIDE, integers
 from veilboost.mpc.shared import Multiplicand, Shared
 
@@ -19,6 +20,25 @@ def test_products_are_exact_over_the_whole_ring(parties, ring, data):
     assert (product == wrap(x * y, ring)).all()
     assert (square == wrap(x * x, ring)).all()
     assert (outer == wrap(x[:3, None] * y, ring)).all()
+
+
+@quick
+@given(party_counts, rings, st.data())
+def test_forms_are_exact_over_the_whole_ring(parties, ring, data):
+    edges = np.array(data.draw(within(1 << (ring.bits - 1))), dtype=object)
+    random = np.random.default_rng(len(edges))
+    (x, y), (a, b, c, d, e) = values, factors = (
+        random.choice(edges, (2, 3, 9)),
+        random.choice(edges, (5, 3, 1)),
+    )
+    linear, quadratic = run(
+        parties,
+        lambda values, k: tuple(evaluate_forms(values, [(k[0], k[1]), (k[2], k[3])], k[4])),
+        numbers(values, ring),
+        numbers(factors, ring),
+    )
+    assert (linear == wrap(a * x + b * y, ring)).all()
+    assert (quadratic == wrap(c * x + d * y + e * y * y, ring)).all()
 
 
 @quick

@@ -1,12 +1,15 @@
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.mpc.harness import numbers, party_counts, quick, rings, run, within
-from veilboost.mpc.argmax import IGNORED_BITS, first_largest
-from veilboost.mpc.rings import WIDE
+from veilboost.mpc.argmax import first_largest
+from veilboost.mpc.fractions import Tolerance, first_largest_fraction
+from veilboost.mpc.rings import WIDE, integers
 
 
 @quick
@@ -32,26 +35,39 @@ def test_ignoring_low_bits_errs_only_just_below_a_threshold(parties, ring, copie
 
 
 @quick
-@given(party_counts, st.integers(1, 3), st.integers(1, 300), st.booleans(), st.sampled_from([30, 79]))
-def test_tournament_finds_the_first_largest(parties, rows, entries, fractions, size):
+@given(party_counts, rings, st.integers(1, 3), st.integers(1, 300))
+def test_tournament_finds_the_first_largest(parties, ring, rows, entries):
+    values = np.random.default_rng(entries).integers(-3, 4, (rows, entries)).astype(object) << (ring.bits - 4)
+    assert (run(parties, first_largest, numbers(values, ring)) == one_hot(values)).all()
+
+
+@quick
+@given(party_counts, st.integers(1, 3), st.integers(1, 300), st.sampled_from([70, 101, 128]), st.booleans())
+def test_tournament_finds_the_first_largest_fraction(parties, rows, entries, bits, at_the_top):
     random = np.random.default_rng(entries)
     # Few distinct values make ties routine. The shifts take cross products to both ends of the range.
-    numerator = random.integers(-3, 4, (rows, entries)).astype(object) << size
-    denominator = random.integers(1, 4, (rows, entries)).astype(object) << (size - 36 if size > 36 else 0)
-    assert size > IGNORED_BITS
-    inputs = [numerator, numerator, denominator][: 2 + fractions]
-    won = run(parties, first_largest, *(numbers(values, WIDE) for values in inputs))
-    values = np.frompyfunc(Fraction, 2, 1)(numerator, denominator) if fractions else numerator
-    assert (won == np.eye(entries, dtype=bool)[np.argmax(values, axis=1)]).all()
+    numerator = random.integers(0, 4, (rows, entries)).astype(object) << (bits - 26 if at_the_top else 6)
+    denominator = random.integers(1, 4, (rows, entries)).astype(object) << 21 * at_the_top
+    inputs = (numbers(part, integers(bits)) for part in (numerator, denominator))
+    won = run(parties, partial(first_largest_fraction, tolerance=Tolerance()), *inputs)
+    assert (won == one_hot(np.frompyfunc(Fraction, 2, 1)(numerator, denominator))).all()
 
 
-def test_a_lead_within_the_tolerance_is_a_tie():
-    gains = np.array([[100, 104, 90], [100, 106, 90]], dtype=object) << 40
-    won = run(3, first_largest, numbers(gains, WIDE), numbers(gains + (5 << 40), WIDE))
-    assert won.argmax(1).tolist() == [0, 1]
+@pytest.mark.parametrize(
+    ("tolerance", "allowed"), [(Tolerance(), 1 << 30), (Tolerance(absolute=2.0**32), 5 << 30)]
+)
+def test_a_lead_within_the_tolerance_is_a_tie(tolerance, allowed):
+    values = np.array([[0, allowed - 2, -9], [0, allowed + 2, -9]] * 50, dtype=object) + (1 << 54)
+    denominators = np.array([[3, 1000, 7]] * 100, dtype=object)
+    inputs = numbers(values * denominators, WIDE), numbers(denominators, WIDE)
+    won = run(3, partial(first_largest_fraction, tolerance=tolerance), *inputs)
+    assert won.argmax(1).tolist() == [0, 1] * 50
 
 
 def test_a_large_field_plays_in_pairs_first():
-    gains = np.random.default_rng(0).permutation(40_000).reshape(2, -1).astype(object) << 40
-    won = run(2, first_largest, numbers(gains, WIDE), numbers(gains, WIDE))
-    assert np.argwhere(won).tolist() == [[row, gains[row].argmax()] for row in range(2)]
+    gains = np.random.default_rng(0).permutation(40_000).reshape(2, -1)
+    assert (run(2, first_largest, numbers(gains)) == one_hot(gains)).all()
+
+
+def one_hot(values):
+    return np.arange(values.shape[1]) == np.argmax(values, axis=1)[:, None]

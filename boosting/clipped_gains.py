@@ -1,0 +1,96 @@
+"""Gains as fractions where weights have limits: under monotone constraints and `max_delta_step`.
+
+Let m be the weight nearest to zero within a node's limits, and P = -G - m·a the pull on a child there.
+Let e be the part of P that the limits cut off. Moving the child to its best weight is then worth
+(P² - e²) / a, which is never negative. The notation is otherwise that of `gains`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+from veilboost.boosting.gains import Contest, Format, Nodes
+from veilboost.boosting.histograms import Level
+from veilboost.boosting.precision import MAX_LEAF, Precision
+from veilboost.boosting.scaling import Penalties
+from veilboost.mpc.bits import Bits
+from veilboost.mpc.rings import Ring
+from veilboost.mpc.shared import Shared
+
+_LIMIT_POINT = 32
+
+
+def clipped_gains(
+    level: Level,
+    penalties: Penalties,
+    precision: Precision,
+    conditions: Sequence[Bits],
+    limits: Shared,
+    in_order: Callable[[Bits], Bits] | None = None,
+) -> Contest:
+    """`limits` (2, nodes, 1) are the least and greatest weight. `in_order` is told where the weights fall.
+
+    A limit that excludes zero is no further out than an ancestor's weight, so m·a is below the bound and the
+    pulls on two children are together below 3/2 of it.
+    """
+    session, bound = level.total.session, precision.bound
+    form = Format.of(precision, session.parties, largest=4 * bound**2)
+    ring = form.ring(form.largest, 2 * form.point)
+    ring = max(ring, form.ring(MAX_LEAF * bound, form.point + _LIMIT_POINT), key=lambda one: one.bits)
+    nodes, weights = session.together(
+        lambda: Nodes(level, penalties, form, ring), lambda: _limits_and_nearest(limits, ring)
+    )
+    # The two further columns are the sum of both children, and the node itself.
+    divisor, minus_one = nodes.s - nodes.reg_lambda, nodes.zero.shifted(form.point) - 1
+    (*pulls, imbalance, az), product = nodes.forms(
+        [(nodes.g, nodes.s), (nodes.g, divisor)],
+        [*((minus_one, -weight) for weight in weights), (nodes.sz, -nodes.gz), (nodes.z * 0, nodes.z)],
+    )
+
+    def numerators() -> Shared:
+        values, pull = _values(_both_children(Shared.stack(pulls)), form, ring)
+        wide = form.ring(form.largest, form.numerator_point + nodes.sz.point)
+        # Not splitting is worth the node's own value, and λ·m², which two children would pay twice.
+        at_m = Shared.concatenate([pull[0, :, :1] + nodes.g, divisor], axis=1)
+        extra, children, shares = session.together(
+            lambda: at_m * Shared.concatenate([pull[1, :, :1], nodes.min_gain], axis=1),
+            lambda: values[:, :, 1:].coarse(form.numerator_point).widened(wide),
+            lambda: az.modulo(az.point + 3).widened(wide),
+        )
+        staying = values[0, :, :1] + extra.sum(1)[:, None]
+        parts = session.map(
+            nodes.in_field, [staying, (children * _both_children(shares)[::-1, :, 1:]).sum(0)]
+        )
+        return Shared.concatenate(parts, axis=1)
+
+    def denominators() -> tuple[Shared, Shared]:
+        if in_order is None:
+            return nodes.denominators(product, conditions)
+        falls = imbalance[:, 2:].coarse(form.point).modulo(form.ring(bound, form.point).bits - 1) < 0
+        return nodes.denominators(product, [*conditions, in_order(falls)])
+
+    numerator, rest = session.together(numerators, denominators)
+    return nodes.contest(numerator, *rest)
+
+
+def _limits_and_nearest(limits: Shared, ring: Ring) -> Shared:
+    """The least weight, the greatest and m. Five rounds."""
+    excludes_zero = Shared.stack([-limits[0], limits[1]]) < 0
+    nearest = (limits * excludes_zero).sum(0)
+    return Shared.concatenate([limits, nearest[None]]).rounded(_LIMIT_POINT, ring)
+
+
+def _both_children(form: Shared) -> Shared:
+    """A linear form for left and right, along a new first axis, from its sum and its values on the left."""
+    return Shared.stack([form[..., 1:], form[..., :1] - form[..., 1:]])
+
+
+def _values(pulls: Shared, form: Format, ring: Ring) -> tuple[Shared, Shared]:
+    """P² - e², and P, from the pulls (children, 3, ...) at the least weight, the greatest and m."""
+    bits = form.ring(2 * form.precision.bound, form.point).bits
+    inwards = Shared.stack([pulls[:, 0], -pulls[:, 1]])
+    # Overlooking a small e changes the value only by its square.
+    overlooked = math.floor(math.log2(form.precision.noise) / 2) - 4
+    outside = inwards.below(0, ignore=pulls.point + overlooked)[0]
+    below, above = inwards.coarse(form.point).modulo(bits) * outside
+    pull, excess = Shared.stack([pulls[:, 2].coarse(form.point).modulo(bits), below - above]).widened(ring)
+    return (pull - excess) * (pull + excess), pull
