@@ -19,7 +19,8 @@ Names: TypeAlias = str | Sequence[str]
 class Settings(TypedDict, total=False):
     """The settings of a data set in a party's config."""
 
-    id: str
+    id: Names
+    match: Mapping[str, Names]
     label: Names
     positive: str | int | bool
     weight: str

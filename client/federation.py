@@ -22,7 +22,7 @@ class TrainKeywords(CommonKeywords, total=False):
     label_party: str | None
     continue_from: Model | str | None
     evals: Sequence[Tables]
-    id: str
+    id: Names
     label: Names
     holdout_by: str | None
 

@@ -32,10 +32,10 @@ def choose_library(asked: Library | None, like: object) -> Library:
     )
 
 
-def write_parquet(frame: Any, path: Path, id_column: str, party: str) -> list[str]:
+def write_parquet(frame: Any, path: Path, id_columns: Sequence[str], party: str) -> list[str]:
     """Returns the columns that the frame's own types mark as categories."""
     if library_of(frame) == "pandas":
-        return _write_pandas(frame, path, id_column, party)
+        return _write_pandas(frame, path, id_columns, party)
 
     import polars as pl
 
@@ -46,10 +46,10 @@ def write_parquet(frame: Any, path: Path, id_column: str, party: str) -> list[st
     return [name for name, kind in frame.collect_schema().items() if kind in (pl.Categorical, pl.Enum)]
 
 
-def _write_pandas(frame: Any, path: Path, id_column: str, party: str) -> list[str]:
+def _write_pandas(frame: Any, path: Path, id_columns: Sequence[str], party: str) -> list[str]:
     import duckdb
 
-    frame = _with_id_column(frame, id_column).rename(columns=str)
+    frame = _with_id_columns(frame, id_columns).rename(columns=str)
     # DuckDB would rename the second of two such columns, and scoring finds columns by name.
     if repeated := [name for name, count in Counter(map(str.lower, frame.columns)).items() if count > 1]:
         raise DataError(
@@ -67,32 +67,39 @@ def _write_pandas(frame: Any, path: Path, id_column: str, party: str) -> list[st
     return [name for name, kind in frame.dtypes.items() if kind == "category"]
 
 
-def own_ids(source: Any, id_column: str) -> Any:
-    """The ID column of a frame, with the type that it has there. None for files."""
-    match library_of(source):
-        case "pandas":
-            frame = _with_id_column(source, id_column)
-            return frame[id_column] if id_column in frame.columns else None
-        case "polars" if hasattr(source, "get_column"):  # a lazy frame may not repeat its row order
-            return source.get_column(id_column, default=None)
-    return None
+def own_ids(source: Any, id_column: str | list[str]) -> Any:
+    """The ID column of a frame, or a frame of several, with their own types. None for files."""
+    names = [id_column] if isinstance(id_column, str) else id_column
+    if library_of(source) == "pandas":
+        source = _with_id_columns(source, names)
+    elif not hasattr(source, "get_column"):  # a lazy frame may not repeat its row order
+        return None
+    return source[id_column] if set(names) <= set(source.columns) else None
 
 
 def score_frame(
-    library: Library, id_column: str, ids: Any, scores: Mapping[str, Sequence[float | None]]
+    library: Library, id_column: str | list[str], ids: Any, scores: Mapping[str, Sequence[float | None]]
 ) -> Any:
-    """With the IDs as the index in pandas, and as the first column in Polars."""
+    """With the IDs as the index in pandas, and as the first columns in Polars."""
+    if isinstance(id_column, str):
+        parts = {id_column: ids}
+    else:
+        parts = {
+            name: ids[name] if library_of(ids) else [one[index] for one in ids]
+            for index, name in enumerate(id_column)
+        }
     if library == "polars":
         import polars as pl
 
         columns = [pl.Series(name, values, pl.Float64) for name, values in scores.items()]
-        return pl.DataFrame([pl.Series(id_column, ids), *columns])
+        return pl.DataFrame([*(pl.Series(name, part) for name, part in parts.items()), *columns])
 
     import numpy as np
     import pandas as pd
 
+    levels = [pd.Index(part, name=name) for name, part in parts.items()]
     arrays = {name: np.array(values, dtype=float) for name, values in scores.items()}
-    return pd.DataFrame(arrays, index=pd.Index(ids, name=id_column))
+    return pd.DataFrame(arrays, index=pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0])
 
 
 def _plain(column: Any) -> Any:
@@ -114,8 +121,8 @@ def _plain(column: Any) -> Any:
     return column
 
 
-def _with_id_column(frame: Any, id_column: str) -> Any:
-    """The ID may be a level of the index."""
-    levels = name_positions(id_column, [str(name) for name in frame.index.names])
-    in_columns = name_positions(id_column, [str(name) for name in frame.columns])
-    return frame.reset_index(level=levels) if levels and not in_columns else frame
+def _with_id_columns(frame: Any, id_columns: Sequence[str]) -> Any:
+    """They may be levels of the index."""
+    absent = [one for one in id_columns if not name_positions(one, [str(name) for name in frame.columns])]
+    levels = [level for one in absent for level in name_positions(one, list(map(str, frame.index.names)))]
+    return frame.reset_index(level=levels) if levels else frame

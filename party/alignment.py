@@ -11,6 +11,7 @@ from collections.abc import Generator, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from veilboost.boosting.errors import DataError
 from veilboost.boosting.features import Feature
 from veilboost.party.attempt import PartyAttempt
 from veilboost.party.ledger import Marks
@@ -32,6 +33,9 @@ def read(
 ) -> Table:
     """This party's table for the job's use of this number."""
     config, dataset = attempt.config, attempt.admission.datasets[number]
+    # A misspelt name would match that partner on the ID, and so perhaps with strangers.
+    for name in sorted(set(dataset.match) - set(attempt.party.identity.cards)):
+        raise DataError("an invalid setting", f"`match` names {name!r}, which is no party. Correct it.")
     table = read_table(
         dataset,
         features,
@@ -65,8 +69,8 @@ class Tagger:
         """At the label party: these rows, in a new random order, for each partner."""
         rows = self._sent = rows[np.frombuffer(secrets.token_bytes(8 * len(rows)), np.uint64).argsort()]
         self._attempt.audit.reveal("id tags", "coordinator", len(rows) * len(self._keys))
-        for key in self._keys.values():
-            yield keyed_tags(key, table.digests[rows]).tobytes()
+        for partner, key in self._keys.items():
+            yield keyed_tags(key, table.match_digests(partner, rows)).tobytes()
 
     def rows(self) -> NDArray[np.intp]:
         """The table's row for each of the job's, or -1 where it lacks the person."""

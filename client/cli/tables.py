@@ -26,7 +26,7 @@ def _columns(text: str) -> Any:
 
 def _format_flags(
     id_: Annotated[
-        Texts, typer.Option("--id", metavar="[PARTY=]COLUMN", help="The ID column. Default: id.")
+        Texts, typer.Option("--id", metavar="[PARTY=]COLUMN", help="The ID column. Repeatable. Default: id.")
     ] = None,
     missing: Annotated[Texts, _per_party("VALUE", "Another cell value that means missing.")] = None,
     delimiter: Annotated[Texts, _per_party("TEXT", "What separates cells. Default: detected.")] = None,
@@ -41,6 +41,10 @@ def _format_flags(
 def _column_flags(
     label: Annotated[
         Texts, typer.Option(metavar="COLUMN", help="The first party's column to predict. Repeatable.")
+    ] = None,
+    match: Annotated[
+        Texts,
+        typer.Option(metavar="PARTY=COLUMN", help="The first party's column that holds this partner's ID."),
     ] = None,
     positive: Annotated[str | None, typer.Option(metavar="VALUE", help="The label's positive value.")] = None,
     weight: Annotated[
@@ -79,14 +83,19 @@ def make_datasets(files: Mapping[str, Sequence[str]], formats: Flags, columns: F
     datasets = {party: Dataset(paths) for party, paths in files.items()}
     for setting, texts in formats.items():
         for party, values in _by_party(texts, list(files)).items():
-            if setting != "missing" and len(values) > 1:
+            if setting not in ("id", "missing") and len(values) > 1:
                 raise typer.BadParameter(f"{party} has more than one --{setting.replace('_', '-')}")
-            datasets[party].settings[setting] = values if setting == "missing" else values[0]
+            datasets[party].settings[setting] = values if len(values) > 1 else values[0]
     first = next(iter(datasets.values()))
     for setting, given in columns.items():
         if setting in _COLUMN_LISTS:
             for party, names in _owners(setting, given, datasets).items():
                 datasets[party].settings[setting] = names
+        elif setting == "match":
+            keys: dict[str, list[str]] = {}
+            for partner, column in pairs(given, "PARTY=COLUMN, such as telco=phone"):
+                keys.setdefault(partner, []).append(column)
+            first.settings[setting] = keys
         elif setting == "missing_in":
             for column, value in pairs(given, "COLUMN=VALUE, such as age=-1"):
                 for party, (name,) in _owners("missing-in", [column], datasets).items():

@@ -45,7 +45,9 @@ class Offers:
         path = private_folder(self.frame_folder(party)) / f"{secrets.token_hex(8)}.parquet"
         dataset = SharedDataset.model_validate({**settings, "path": path})
         typed = write_parquet(table.source, path, dataset.id, party)
-        added = [name for name in typed if name not in (dataset.id, dataset.weight, *dataset.categories)]
+        added = [
+            name for name in typed if name not in (*dataset.key_columns, dataset.weight, *dataset.categories)
+        ]
         return dataset.model_copy(update={"categories": (*dataset.categories, *added)})
 
     def add(self, party: str, dataset: SharedDataset) -> str:

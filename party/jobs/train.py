@@ -12,6 +12,7 @@ from veilboost.boosting.binning import Binned, bin_columns
 from veilboost.boosting.costs import estimate_training
 from veilboost.boosting.data import Evaluation, Targets
 from veilboost.boosting.evaluation.validation import Judged, validate
+from veilboost.boosting.features import Feature
 from veilboost.boosting.model import ModelPart
 from veilboost.boosting.plans import Declaration, TrainingPlan
 from veilboost.boosting.training import Trainer, declare
@@ -82,7 +83,7 @@ class Training:
 
     def _read(self) -> Generator[Step, None, _Inputs]:
         attempt, spec, params = self._attempt, self._spec, self._params
-        alignment = Alignment(attempt)
+        alignment = Alignment(attempt, earlier=self._earlier_features())
         table = alignment.table
         self._check_holdout(alignment.fingerprint)
         rows, count = yield from self._align(alignment)
@@ -127,6 +128,13 @@ class Training:
             if not self._params.multiclass:
                 self._attempt.summarise(positive=targets.classes[1])
                 note("labels read", **self._spec.named, positive=targets.classes[1])
+
+    def _earlier_features(self) -> Sequence[Feature]:
+        """Columns are read as the stored model did, or as release 0.1 did for a checkpoint of its own."""
+        stored = self._party.models.checkpoint(self._spec.id)
+        if stored and any(feature.notation.unit is None for feature in stored.part.features):
+            return [feature for feature in stored.part.features if feature.notation.unit is None]
+        return self._base.part.used_features if self._base else ()
 
     def _check_holdout(self, data: str) -> None:
         """Held-out rows that the earlier rounds were trained on would flatter the model."""

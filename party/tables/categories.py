@@ -63,6 +63,8 @@ def _is_number(text: str) -> bool:
 def _as_in_training(names: list[str], distinct: Distinct, trained: Feature) -> list[str]:
     """A new spelling of one category of training is that category. A batch of mostly new ones is refused."""
     known = {"", *trained.seen}
+    if known.issuperset(names):
+        return names
     flag = all(name.lower() in FLAGS for name in trained.seen)
 
     def loosely(name: str) -> str:

@@ -14,7 +14,7 @@ from veilboost.boosting.errors import DataError
 from veilboost.mpc.stopping import check_stop, current_signal
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.parquet import days
-from veilboost.party.tables.shards import Shard, unreadable
+from veilboost.party.tables.shards import FileShard, Shard, unreadable
 from veilboost.party.tables.text import MISSING_WORDS, PADDING, normalise
 
 TOO_LARGE = "a data set too large for its party's memory"
@@ -28,13 +28,17 @@ _SETTINGS: dict[str, Any] = {
 }
 
 
+def new_database(max_bytes: float | None = None) -> duckdb.DuckDBPyConnection:
+    limit = {"memory_limit": f"{max(int(max_bytes), 1 << 28)}B"} if max_bytes else {}
+    database = duckdb.connect(config=_SETTINGS | limit)
+    database.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+    # The search for common subexpressions is quadratic in the number of columns.
+    return database.execute("SET disabled_optimizers = 'common_subexpressions'")
+
+
 @contextmanager
 def connect(config: DatasetConfig, max_bytes: float | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
-    limit = {"memory_limit": f"{max(int(max_bytes), 1 << 28)}B"} if max_bytes else {}
-    with duckdb.connect(config=_SETTINGS | limit) as database:
-        database.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-        # The search for common subexpressions is quadratic in the number of columns.
-        database.execute("SET disabled_optimizers = 'common_subexpressions'")
+    with new_database(max_bytes) as database:
         missing = [*MISSING_WORDS, *(normalise(word).lower() for word in config.missing)]
         database.execute("SET VARIABLE padding = ?", [PADDING])
         database.execute("SET VARIABLE missing = ?", [missing])
@@ -81,6 +85,7 @@ class Cells:
         counts = []
         for index, shard in enumerate(self.shards):
             check_stop()
+            assert isinstance(shard, FileShard)
             try:
                 counts.append(shard.insert(table, [each[index] for _, each in columns]))
             except duckdb.OutOfMemoryException:
@@ -110,17 +115,16 @@ class Cells:
             "CASE WHEN regexp_matches(text, '^[0-9]{4}[-/][0-9]') THEN try_cast(text AS TIMESTAMPTZ) END"
         )
         if not date_format:
-            return self._select(f"coalesce({iso}, 'inf')", "texts")
+            return self._over_texts(f"coalesce({iso}, 'inf')")
         shift = (
             f"100 * floor((year(t) - {century_start}) / 100)::INTEGER"
             if century_start and "%y" in date_format
             else "0"
         )
         # The parser alone would take 24 for the year 24, and the amount 202411 for the first of January.
-        whole = "year(t) >= 1800 AND (NOT regexp_full_match(text, '[0-9]+') OR strftime(t, $1) = text)"
+        whole = "year(t) >= 1800 AND (NOT regexp_full_match(text, '[0-9]+') OR strftime(t, $format) = text)"
         given = days(f"CASE WHEN {whole} THEN t - to_years({shift}) END")
-        source = "(SELECT text, try_strptime(text, $1) AS t FROM texts)"
-        return self._select(f"coalesce({given}, {iso}, 'inf')", source, date_format)
+        return self._over_texts(f"coalesce({given}, {iso}, 'inf')", format=date_format)
 
     def places(self, rows: Collection[int]) -> list[str]:
         """The file and line of each row, in rising order."""
@@ -135,7 +139,11 @@ class Cells:
     def first_of(self, rows: Sequence[int] | NDArray[np.intp]) -> str:
         return "".join(self.places([rows[0]])) + (f" ({len(rows):,} rows in all)" if len(rows) > 1 else "")
 
-    def _select(self, expression: str, source: str, *values: str) -> NDArray[Any]:
+    def _over_texts(self, expression: str, source: str = "texts", **values: object) -> Floats:
+        parsed = "try_strptime(text, $format)" if "format" in values else "NULL"
+        return self._select(expression, f"(SELECT text, {parsed} AS t FROM {source})", **values)
+
+    def _select(self, expression: str, source: str, **values: object) -> NDArray[Any]:
         check_stop()
         return np.asarray(
             self._database.execute(f"SELECT {expression} AS v FROM {source}", values).fetchnumpy()["v"]

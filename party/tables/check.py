@@ -9,9 +9,11 @@ from veilboost.boosting.data import Column
 from veilboost.boosting.errors import DataError
 from veilboost.boosting.labels import binary_classes
 from veilboost.party.tables.config import DatasetConfig
+from veilboost.party.tables.ids import JOINT
 from veilboost.party.tables.parsing import DAY_ZERO
 from veilboost.party.tables.reader import Inspection, inspect
 from veilboost.party.tables.selection import ColumnRequest, Role
+from veilboost.party.tables.tags import BLANK
 from veilboost.party.tables.text import listed, name_positions, shown
 
 
@@ -46,9 +48,15 @@ def check_dataset(
     note = f"such as {listed(table.ids[:2].tolist())}; {repeated:,} repeated"
     blank = float(np.mean(table.ids == ""))
     reports = {request.name: _describe(request, found) for request in found.columns}
-    reports[table.id_name] = ColumnReport(
-        name=table.id_name, role="id", kind="text", missing_share=blank, note=note
-    )
+    for name in table.id_name.split(JOINT):
+        reports[name] = ColumnReport(name=name, role="id", kind="text", missing_share=blank, note=note)
+    for partner, key in config.match.items():
+        share = float(np.mean(table.matches[partner] == BLANK))
+        for name in (found.names[name_positions(one, found.names)[0]] for one in key):
+            report = ColumnReport(
+                name=name, role="match", kind="text", missing_share=share, note=f"for {partner}"
+            )
+            reports.setdefault(name, report)
     for name in (found.names[index] for one in withheld for index in name_positions(one, found.names)):
         reports.setdefault(name, ColumnReport(name=name, role="withheld", note="another data set's label"))
     return DatasetReport(

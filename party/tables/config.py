@@ -21,6 +21,9 @@ def _several(value: Any) -> Any:
 
 Text = Annotated[str, BeforeValidator(_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_several)]
+Key = Annotated[
+    tuple[Annotated[Text, Field(min_length=1)], ...], Field(min_length=1), BeforeValidator(_several)
+]
 Groups = Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(_several)]
 
 
@@ -32,8 +35,9 @@ class DatasetConfig(BaseModel):
     path: Annotated[tuple[Path, ...], BeforeValidator(_several)] = Field(
         min_length=1, description="Files or folders: CSV, TSV, either of them gzipped, or Parquet."
     )
-    id: Text = Field(
-        default="id", min_length=1, description="The column that identifies a row at every party."
+    id: Key = Field(default=("id",), description="The column, or columns, that identify a row.")
+    match: dict[str, Key] = Field(
+        default={}, description="At the label party, by partner: the columns that hold that partner's ID."
     )
     label: Texts = Field(default=(), description="The column or columns to predict, at the label party.")
     positive: Text | None = Field(
@@ -86,6 +90,10 @@ class DatasetConfig(BaseModel):
         except LookupError:
             raise ValueError("unknown encoding; common ones are utf-8, cp1252, latin-1 and utf-16") from None
         return codecs.lookup(encoding).name.removesuffix("-sig")
+
+    @property
+    def key_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for key in (self.id, *self.match.values()) for name in key))
 
     def __hash__(self) -> int:
         return hash(self.path)

@@ -23,7 +23,7 @@ from veilboost.boosting.errors import DataError
 from veilboost.mpc.stopping import check_stop
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.files import PASS_OVER, UNREADABLE, File
-from veilboost.party.tables.shards import MALFORMED, MISSING_COLUMN, SAMPLE_ROWS, Scan, Shard, only
+from veilboost.party.tables.shards import MALFORMED, MISSING_COLUMN, SAMPLE_ROWS, FileShard, Scan, only
 from veilboost.party.tables.text import PADDING, listed, name_positions, normalise, shown
 
 _DELIMITERS = ",;\t|"
@@ -41,7 +41,7 @@ class Layout(NamedTuple):
     simple: bool
 
 
-class TextShard(Shard):
+class TextShard(FileShard):
     def __init__(self, scan: Scan, file: File, layout: Layout) -> None:
         super().__init__(scan, file, layout.names)
         self._layout, self.assumes_point = layout, layout.delimiter != ";"
@@ -144,14 +144,14 @@ def find_layout(file: File, config: DatasetConfig) -> Layout | None:
     if len(lines) < _HEADER_LINES and not any(map(normalise, lines)):
         return None
     delimiters = config.delimiter or _DELIMITERS
-    if layouts := [layout for delimiter in delimiters for layout in _headers(lines, delimiter, config.id)]:
+    if layouts := [layout for delimiter in delimiters for layout in _headers(lines, delimiter, config.id[0])]:
         return min(layouts, key=lambda one: (len(one.names) == 1, one.header_end, -len(one.names)))
     rows = [_split(line, delimiter) for line in lines[:10] for delimiter in delimiters]
     widest = max(rows, key=lambda row: sum(map(bool, row)))
     raise DataError(
         MISSING_COLUMN,
-        f"{file.path} has no ID column {shown(config.id)}. Its header seems to be {listed(widest)}. Name the "
-        f"ID column in the `id` setting{', or set `delimiter`' * (len(widest) == 1)}."
+        f"{file.path} has no ID column {shown(config.id[0])}. Its header seems to be {listed(widest)}. "
+        f"Name the ID column in the `id` setting{', or set `delimiter`' * (len(widest) == 1)}."
         + f" {PASS_OVER}"
         * (file.path not in config.path),
     )

@@ -11,7 +11,7 @@ import duckdb
 from veilboost.boosting.errors import DataError
 from veilboost.party.tables.files import File
 from veilboost.party.tables.parsing import DATE, DAY
-from veilboost.party.tables.shards import MALFORMED, SAMPLE_ROWS, Scan, Shard, only, unreadable
+from veilboost.party.tables.shards import MALFORMED, SAMPLE_ROWS, FileShard, Scan, only, unreadable
 from veilboost.party.tables.text import name_positions, normalise, shown
 
 _SOURCE = "read_parquet(?, hive_partitioning = false)"
@@ -23,7 +23,7 @@ _INTERVAL = "({0} - to_years(year({0})::INTEGER) + to_days(360 * year({0})::INTE
 _INT128 = "unhex(array_to_string(list_reverse(regexp_extract_all(hex({}), '..')), ''))::BIT::HUGEINT"
 
 
-class ParquetShard(Shard):
+class ParquetShard(FileShard):
     def __init__(self, scan: Scan, file: File) -> None:
         (database, config, trained), path = scan, [only(file.path)]
         try:
@@ -32,7 +32,9 @@ class ParquetShard(Shard):
         except duckdb.Error as error:
             raise unreadable(file, error) from error
         # pandas stores the row numbers of a filtered frame under this name. They are no feature.
-        names = ["" if name == "__index_level_0__" != config.id else normalise(name) for name, *_ in schema]
+        names = [
+            "" if name == "__index_level_0__" not in config.id else normalise(name) for name, *_ in schema
+        ]
         super().__init__(scan, file, names)
         # A model of format 1 was trained on each column as Parquet alone describes it.
         raw = [name for name, notation in trained.items() if notation.unit is None]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from veilboost.boosting.data import Column
 from veilboost.boosting.errors import DataError
 from veilboost.boosting.labels import UNUSABLE_MARGINS, UNUSABLE_WEIGHTS
 from veilboost.party.tables.cells import Cells
-from veilboost.party.tables.ids import is_rounded
+from veilboost.party.tables.ids import JOINT, is_rounded
 from veilboost.party.tables.selection import INVALID, Role
 from veilboost.party.tables.shards import MALFORMED
 from veilboost.party.tables.table import Table
@@ -50,58 +51,49 @@ def check_column(column: Column, role: Role, cells: Cells) -> None:
         raise DataError(INVALID, f"Column {name} {problem}.")
 
 
-def id_problems(table: Table, cells: Cells) -> Iterator[DataError]:
-    ids, as_written = table.ids, any(name_positions(one, [table.id_name]) for one in table.config.categories)
-    faults = [fault for fault in _id_faults(table, as_written) if fault[1]]
-    for kind, rows, cause in faults:
-        what = shown(ids[rows[0]]) if ids[rows[0]] else "blank"
-        cause += ". If it is a real ID, list its column in `categories`" * (what != "blank")
-        yield DataError(kind, f"The ID {shown(table.id_name)} is {what} in {cells.first_of(rows)}. {cause}.")
-    if not faults and len(repeated := table.repeated()):
+def repeats(table: Table, cells: Cells) -> Iterator[DataError]:
+    if len(repeated := table.repeated()):
         rows = np.flatnonzero(table.digests == table.digests[repeated[0]]).tolist()
         more = f" and {len(rows) - 5:,} more rows" if len(rows) > 5 else ""
         others = f" In all, {len(repeated):,} IDs are repeated." if len(repeated) > 1 else ""
         yield DataError(
             "repeated IDs",
-            f"The ID {shown(ids[rows[0]])} stands in {', '.join(cells.places(rows[:5]))}{more}.{others} "
-            "Keep one row for each ID, or name another column in the `id` setting.",
+            f"The ID {shown(table.ids[rows[0]])} stands in {', '.join(cells.places(rows[:5]))}{more}."
+            f"{others} Keep one row for each ID, or name other columns in the `id` setting.",
         )
     for last in np.unique(np.cumsum(cells.counts)) - 1:
-        if last >= 0 and ids[last].lower().rstrip(":") in _TOTALS:
+        if last >= 0 and table.ids[last].lower().rstrip(":") in _TOTALS:
             yield DataError(MALFORMED, f"A row of totals stands in {cells.first_of([last])}. Remove it.")
 
 
-def _id_faults(table: Table, as_written: bool) -> Iterator[tuple[str, list[int], str]]:
-    """Each kind of fault, the rows that have it, and its cause and remedy."""
-    config, ids = table.config, table.ids
-    blank = "A blank or a marker for missing is no ID. Fill it in, or remove such rows"
-    if as_written:
-        yield "a missing ID", np.flatnonzero(ids == "").tolist(), blank
-        return
+def check_ids(name: str, ids: NDArray[Any], cells: Cells, required: bool) -> list[int]:
+    """Refuse a column of damaged IDs. Returns the rows that have none, if it is not `required`."""
+    config = cells.config
+    as_written = any(name_positions(one, [name]) for one in config.categories)
+
+    def refuse(rows: list[int], kind: str, cause: str) -> None:
+        if rows:
+            what = shown(ids[rows[0]]) if ids[rows[0]] else "blank"
+            cause += ". If it is a real ID, list its column in `categories`" * (what != "blank")
+            raise DataError(kind, f"The ID {shown(name)} is {what} in {cells.first_of(rows)}. {cause}.")
+
     # NumPy overlooks a NUL at the very end, hence the added digit.
-    rows = np.flatnonzero(
-        (ids == "") | ~np.strings.isalnum(np.strings.add(ids, "0")) | np.strings.isalpha(ids)
-    )
-    odd = list(zip(rows.tolist(), ids[rows].tolist(), strict=True))
+    rows = np.flatnonzero(~np.strings.isalnum(np.strings.add(ids, "0")) | np.strings.isalpha(ids))
+    odd = [] if as_written else list(zip(rows.tolist(), ids[rows].tolist(), strict=True))
     # A value such as 0 or 999 may mean missing in the other columns, and still be somebody's number.
-    own = [
-        word
-        for name, words in config.missing_in.items()
-        if name_positions(name, [table.id_name])
-        for word in words
-    ]
-    marked = set(table.find([*own, *(word for word in config.missing if not word.isdigit())]).tolist()) - {-1}
-    yield "a missing ID", sorted(marked | {row for row, text in odd if _MARKER.fullmatch(text)}), blank
-    yield "damaged IDs", [row for row, text in odd if "\x00" in text], "Export it without its NUL character"
+    words = ["", *(word for word in config.missing if not (word.isdigit() or as_written))]
+    words += [word for key, own in config.missing_in.items() if name_positions(key, [name]) for word in own]
+    marked = {row for word in words for row in np.flatnonzero(ids == word).tolist()}
+    blank = sorted(marked | {row for row, text in odd if _MARKER.fullmatch(text)})
+    cause = "A blank or a marker for missing is no ID. Fill it in, or remove such rows"
+    refuse(blank * required, "a missing ID", cause)
+    refuse([row for row, text in odd if JOINT in text], "damaged IDs", "Export it without its NUL character")
 
     spare = np.strings.str_len(ids) - _SPREADSHEET_DIGITS
-    long = np.flatnonzero((spare > 0) & np.strings.isdigit(ids))
+    long = np.flatnonzero((spare > 0) & np.strings.isdigit(ids) & (not as_written))
     zeroed = long[np.strings.str_len(np.strings.rstrip(ids[long], "0")) <= _SPREADSHEET_DIGITS]
     # By chance a tenth of 16-digit IDs end in 0. A third of many do not.
     damaged = zeroed.tolist() if 3 * len(zeroed) >= len(long) and spare[zeroed].sum() >= 24 else []
     cause = "A spreadsheet or a float has rounded its last digits. Export the IDs again, as text"
-    yield (
-        "IDs that a spreadsheet has rounded",
-        damaged or [row for row, text in odd if is_rounded(text)],
-        cause,
-    )
+    refuse(damaged or [row for row, text in odd if is_rounded(text)], "rounded IDs", cause)
+    return blank

@@ -3,28 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from veilboost.boosting.data import Column
 from veilboost.boosting.errors import DataError
 from veilboost.boosting.features import Feature
 from veilboost.boosting.plans import MAX_ROWS
+from veilboost.party.tables.assembly import assemble
 from veilboost.party.tables.cells import TOO_LARGE, Cells, connect
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.delimited import TextShard, find_layout
 from veilboost.party.tables.files import Version, find_files, read_settled, refuse_table_formats
-from veilboost.party.tables.ids import canonical, trim
+from veilboost.party.tables.ids import trim
 from veilboost.party.tables.numeric import finish, quick
 from veilboost.party.tables.parquet import ParquetShard
-from veilboost.party.tables.problems import check_column, id_problems
-from veilboost.party.tables.selection import ColumnRequest, Role, select
-from veilboost.party.tables.shards import MALFORMED, Scan, Shard, trimmed
+from veilboost.party.tables.problems import check_column, repeats
+from veilboost.party.tables.selection import ColumnRequest, select
+from veilboost.party.tables.shards import MALFORMED, FileShard, Scan, trimmed
 from veilboost.party.tables.table import Table
-from veilboost.party.tables.tags import digest_ids
 from veilboost.party.tables.text_column import TextColumn
 
-# What reading takes at its peak, for each row and for each cell.
-_ROW_BYTES, _CELL_BYTES = 180, 8
+# What reading takes at its peak, for each cell of an ID and for each other cell.
+_ID_BYTES, _CELL_BYTES = 180, 8
 
 
 @dataclass
@@ -74,17 +72,9 @@ def inspect(
             requests = select(shards, known, training, labelled or training, withheld)
             _check_size(shards, len(requests), max_bytes)
             cells = Cells(shards)
-            key, columns, problems = _load(cells, requests)
-            ids = list(map(trim, cells.fetch(key)))
-        by_role = {
-            role: [one for request, one in columns.items() if one and request.role is role] for role in Role
-        }
-        features, labels, weights, margins, extras = by_role.values()
-        name, weight = shards[0].names[shards[0].key], weights[0] if weights else None
-        texts, digests = np.array(ids, "T"), digest_ids(map(canonical, ids))
-        del ids
-        table = Table(config, version, name, texts, digests, features, labels, weight, margins, extras)
-        return Inspection(table, shards[0].names, columns, [*id_problems(table, cells), *problems])
+            keys, columns, problems = _load(cells, requests)
+        table, faults = assemble(cells, version, keys, columns)
+        return Inspection(table, shards[0].names, columns, [*(faults or repeats(table, cells)), *problems])
 
     return read_settled(config, read)
 
@@ -95,8 +85,8 @@ def column_names(config: DatasetConfig) -> list[str]:
         return list(filter(None, _open(Scan(database, config, {}), find_files(config))[0].names))
 
 
-def _open(scan: Scan, version: Version) -> list[Shard]:
-    shards: list[Shard] = []
+def _open(scan: Scan, version: Version) -> list[FileShard]:
+    shards: list[FileShard] = []
     for file in version.files:
         if file.is_parquet:
             shards.append(ParquetShard(scan, file))
@@ -107,8 +97,9 @@ def _open(scan: Scan, version: Version) -> list[Shard]:
     return shards
 
 
-def _check_size(shards: Sequence[Shard], columns: int, max_bytes: float | None) -> None:
-    most, rows = min(MAX_ROWS, int((max_bytes or 2**62) / (_ROW_BYTES + _CELL_BYTES * columns))), 0
+def _check_size(shards: Sequence[FileShard], columns: int, max_bytes: float | None) -> None:
+    row_bytes = _ID_BYTES * len(shards[0].config.key_columns) + _CELL_BYTES * columns
+    most, rows = min(MAX_ROWS, int((max_bytes or 2**62) / row_bytes)), 0
     for shard in shards:
         if (rows := rows + shard.count(most - rows)) > MAX_ROWS:
             raise DataError("too many rows", f"A data set may have {MAX_ROWS:,} rows. Export fewer.")
@@ -122,19 +113,23 @@ def _check_size(shards: Sequence[Shard], columns: int, max_bytes: float | None) 
 
 def _load(
     cells: Cells, requests: Sequence[ColumnRequest]
-) -> tuple[str, dict[ColumnRequest, Column | None], list[DataError]]:
+) -> tuple[dict[str, list[str]], dict[ColumnRequest, Column | None], list[DataError]]:
     """Plain numbers are converted as the files stream by. If a late cell is none, they are read again."""
     shards = cells.shards
 
     def as_text(request: ColumnRequest) -> tuple[str, list[str]]:
         return "VARCHAR", [trimmed(one.text(at)) for one, at in zip(shards, request.positions, strict=True)]
 
-    ids = "VARCHAR", [f"coalesce({shard.text(shard.key, is_id=True)}, '')" for shard in shards]
+    def as_id(name: str) -> tuple[str, list[str]]:
+        return "VARCHAR", [f"coalesce({one.text(one.position(name, 'an ID'), True)}, '')" for one in shards]
+
+    keys = cells.config.key_columns
     plain = {request: found for request in requests if (found := quick(request, shards))}
-    key, *loaded = cells.load([ids, *(plain[one][:2] if one in plain else as_text(one) for one in requests)])
+    wanted = [plain[request][:2] if request in plain else as_text(request) for request in requests]
+    loaded = cells.load([*wanted, *map(as_id, keys)])
     if not sum(cells.counts):
         raise DataError("no rows", f"{shards[0].file.path} has a header but no rows. Export it again.")
-    stored, problems = dict(zip(requests, loaded, strict=True)), []
+    stored, problems = dict(zip(requests, loaded, strict=False)), []
     columns: dict[ColumnRequest, Column | None] = dict.fromkeys(requests)
     for request, (_, _, notation) in plain.items():
         columns[request] = finish(request, cells.fetch(stored[request]), notation, shards)
@@ -146,4 +141,5 @@ def _load(
             check_column(column, request.role, cells)
         except DataError as problem:
             problems.append(problem)
-    return key, columns, problems
+    ids = [list(map(trim, cells.fetch(column))) for column in loaded[len(requests) :]]
+    return dict(zip(keys, ids, strict=True)), columns, problems

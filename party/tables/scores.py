@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
+
+from veilboost.party.tables.ids import JOINT
 
 _CHUNK_ROWS = 16_384
 # A signed number, such as a phone number, is no formula and stays as it is, so that it still joins.
@@ -22,6 +24,10 @@ def _cell(text: str) -> str:
     if _FORMULA.match(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _cells(parts: str) -> str:
+    return ",".join(map(_cell, from_json(parts)))
 
 
 def _numbers(values: list[float]) -> list[str]:
@@ -54,9 +60,18 @@ class ScoreSheet:
 
     def csv_chunks(self) -> Iterator[bytes]:
         """UTF-8 CSV in which no cell is a formula. An unmatched row has blank scores."""
-        yield (",".join(map(_cell, (self.id_name, *self.names))) + "\n").encode()
+        yield (",".join(map(_cell, (*self.id_name.split(JOINT), *self.names))) + "\n").encode()
         for start in range(0, len(self.ids), _CHUNK_ROWS):
             block = slice(start, start + _CHUNK_ROWS)
             scores = map(_numbers, self.values[:, block].tolist())
-            lines = map(",".join, zip(map(_cell, self.ids[block]), *scores, strict=True))
+            ids = map(_cells if JOINT in self.id_name else _cell, self.ids[block])
+            lines = map(",".join, zip(ids, *scores, strict=True))
             yield ("\n".join(lines) + "\n").encode()
+
+    def as_json(self) -> bytes:
+        """An ID of several columns, and its name, are lists."""
+        several = JOINT in self.id_name
+        name = self.id_name.split(JOINT) if several else self.id_name
+        ids = list(map(from_json, self.ids)) if several else self.ids
+        scores = dict(zip(self.names, self.values.tolist(), strict=True))
+        return to_json({"id_column": name, "ids": ids, "scores": scores}, inf_nan_mode="null")

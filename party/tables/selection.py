@@ -89,7 +89,7 @@ def select(
         Role.WEIGHT: named("weight", [config.weight]) if labelled else [],
         Role.MARGIN: named("base_margin", config.base_margin),
     }
-    special = [*named("id", [config.id]), *(name for names in own.values() for name in names)]
+    special = [*named("id", config.id), *(name for names in own.values() for name in names)]
     if len(set(special)) < len(special):
         raise DataError(INVALID, "`id`, `label`, `weight` and `base_margin` must name different columns.")
     for name in categories & {*own[Role.WEIGHT], *own[Role.MARGIN]}:
@@ -100,7 +100,9 @@ def select(
         return requests + [request(one.name, Role.FEATURE, _NEEDED, one) for one in known]
 
     def wanted(shard: Shard) -> list[str]:
-        unwanted = spelt([config.id, *config.exclude, *withheld, *(one.name for one in requests)], shard)
+        unwanted = spelt(
+            [*config.key_columns, *config.exclude, *withheld, *(one.name for one in requests)], shard
+        )
         return [name for name in shard.names if name and name not in unwanted]
 
     def purpose(shard: Shard) -> str:

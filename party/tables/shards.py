@@ -68,10 +68,6 @@ class Shard(ABC):
         raise DataError(MISSING_COLUMN, f"{self.file.path} has no column {shown(name)}, {purpose}. {hint}.")
 
     @cached_property
-    def key(self) -> int:
-        return self.position(self.config.id, "the ID")
-
-    @cached_property
     def samples(self) -> list[tuple[dict[str, Parsed], Convention | None]]:
         """For each column: what its first filled cells mean, and the convention that alone reads them all."""
         rows = [[*row, *self._partition.values()] for row in self._first_rows()]
@@ -106,6 +102,15 @@ class Shard(ABC):
         return False
 
     @abstractmethod
+    def places(self, rows: Collection[int]) -> dict[int, str]:
+        """Where the owner finds these rows in the file."""
+
+    @abstractmethod
+    def _first_rows(self) -> list[list[str]]: ...
+
+
+class FileShard(Shard):
+    @abstractmethod
     def count(self, most: int) -> int:
         """The rows, or slightly more, found without loading them. It may stop once it is past `most`."""
 
@@ -113,17 +118,10 @@ class Shard(ABC):
     def insert(self, table: str, expressions: list[str]) -> int:
         """Append the expressions over each row that is not blank, in file order. Returns how many."""
 
-    @abstractmethod
-    def places(self, rows: Collection[int]) -> dict[int, str]:
-        """Where the owner finds these rows in the file."""
-
-    @abstractmethod
-    def _first_rows(self) -> list[list[str]]: ...
-
     def _insert(self, table: str, expressions: list[str], source: str, *values: object) -> int:
         columns = ", ".join(f"c{index}" for index in range(self._width))
         added = "".join(f", ?::VARCHAR AS c{self._width + index}" for index in range(len(self._partition)))
-        key = trimmed(f"c{self.key}::VARCHAR")
+        key = trimmed(f"c{self.position(self.config.id[0], 'the ID')}::VARCHAR")
         (count,) = self.database.execute(
             f"INSERT INTO {table} SELECT {', '.join(expressions)} "
             f"FROM (SELECT *{added} FROM {source} AS file({columns})) WHERE CASE "

@@ -1,5 +1,6 @@
 """A data set in memory, in the order of its files."""
 
+import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,9 +17,9 @@ from veilboost.boosting.params import Params
 from veilboost.mpc.stopping import check_stop
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.files import Version
-from veilboost.party.tables.ids import canonical, trim
-from veilboost.party.tables.tags import digest_ids
-from veilboost.services.tags import Tags, positions, sort_order
+from veilboost.party.tables.ids import asked_for
+from veilboost.party.tables.tags import BLANK, digest_ids
+from veilboost.services.tags import TAG, TAG_BYTES, Tags, positions, sort_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,8 @@ class Table:
     id_name: str
     ids: NDArray[Any]
     digests: Tags
+    first_digests: Tags  # Of the ID's first column.
+    matches: dict[str, Tags]  # By partner, the digests of the columns that `match` names.
     columns: list[Column]
     labels: list[Column]
     weights: Column | None
@@ -40,6 +43,32 @@ class Table:
     def is_current(self) -> bool:
         return not self.version.is_superseded(self.config)
 
+    def match_digests(self, partner: str, rows: NDArray[np.integer]) -> Tags:
+        """What the partner's IDs are compared with. A blank gets a random one, which matches nobody."""
+        digests: Tags = self.matches.get(partner, self.digests)[rows]
+        blank = digests == BLANK
+        digests[blank] = np.frombuffer(secrets.token_bytes(TAG_BYTES * int(blank.sum())), TAG)
+        return digests
+
+    @cached_property
+    def persons(self) -> NDArray[np.intp]:
+        """For each row, one row that stands for its person: the same one in any order of the file.
+
+        Rows that share their first ID column or a value of `match` are one person's.
+        """
+        order, keys = self._index[0], []
+        for digests in (self.first_digests, *self.matches.values()):
+            rows = np.flatnonzero(digests[order] != BLANK)
+            rows = rows[sort_order(digests[order][rows])]
+            same = digests[order][rows[1:]] == digests[order][rows[:-1]]
+            keys.append(np.stack([rows[1:][same], rows[:-1][same]]))
+        pairs, root = np.concatenate(keys, axis=1), np.arange(len(self))
+        while (root[pairs[0]] != root[pairs[1]]).any():
+            np.minimum.at(root, root[pairs].max(axis=0), root[pairs].min(axis=0))
+            while (root != root[root]).any():
+                root = root[root]
+        return order[root][np.argsort(order)]
+
     def take(self, rows: NDArray[np.integer]) -> list[Column]:
         """Row -1 stands for somebody who is not in the table, and whose values are all missing."""
         return [column.take(rows) for column in self.columns]
@@ -47,7 +76,7 @@ class Table:
     def find(self, ids: Iterable[str]) -> NDArray[np.intp]:
         """The row of each ID, or -1. An ID costs O(log rows)."""
         order, digests = self._index
-        found = positions(digest_ids(canonical(trim(text)) for text in ids), digests)
+        found = positions(digest_ids(asked_for(text, len(self.config.id)) for text in ids), digests)
         return np.where(found < 0, -1, order[found])
 
     def repeated(self) -> NDArray[np.intp]:
@@ -93,6 +122,8 @@ class Table:
         order, digests = self._index
         state = sha256(digests.tobytes())
         state.update(repr((self.config.positive, self.config.scale_pos_weight)).encode())
+        for partner, matched in sorted(self.matches.items()):
+            state.update(partner.encode() + matched[order].tobytes())
         weights = [self.weights] if self.weights else []
         for role, columns in enumerate((self.columns, self.labels, weights, self.margins, self.extras)):
             for column in columns:

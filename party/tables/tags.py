@@ -22,3 +22,6 @@ def digest_ids(ids: Iterable[str]) -> Tags:
             state.update(text.encode(errors="surrogatepass"))
             digests += state.digest()
     return np.frombuffer(digests, TAG)
+
+
+BLANK = digest_ids([""])

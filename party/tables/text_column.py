@@ -57,7 +57,8 @@ class TextColumn:
         if self._request.notation.kind == "flag":
             texts = [FLAGS.get(text.lower(), text) for text in texts]
         self._filled = np.array([text.lower() not in missing for text in texts])
-        self._days = self._cells.days(self._format, self._century)
+        dated = self._request.notation.kind == "date" or not self._request.trained
+        self._days = self._cells.days(self._format, self._century) if dated else np.full(len(texts), np.inf)
         self._units, self._values = np.full(len(texts), DATE, object), np.full((len(texts), 2), np.inf)
         # What fits the owner's format may still be a number, such as 20240131.
         timed = (self._days < np.inf) & [":" in text for text in texts]

@@ -123,7 +123,7 @@ def test_features_of_format_1_read_as_before(read, refusal):
 def from_frame(tmp_path):
     def from_frame(library, values, features=None):
         path = tmp_path / "frame.parquet"
-        write_parquet(library.DataFrame({"id": range(len(values)), "x": values}), path, "id", "bank")
+        write_parquet(library.DataFrame({"id": range(len(values)), "x": values}), path, ["id"], "bank")
         return read_table(DatasetConfig(path=path), features)
 
     return from_frame
