@@ -7,6 +7,7 @@ import numpy as np
 from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.leaves import children
 from veilboost.mpc.bits import Bits
+from veilboost.mpc.rings import NARROW
 from veilboost.mpc.session import Session
 from veilboost.mpc.shared import Multiplicand, Shared
 from veilboost.mpc.subset_sums import PrivateSubsets
@@ -16,7 +17,7 @@ from veilboost.mpc.subset_sums import PrivateSubsets
 class Level:
     """The first axis is G then H, and the second runs over the outputs of a leaf."""
 
-    total: Shared  # (2, leaf size, nodes), exact.
+    total: Shared  # (2, leaf size, nodes)
     left: Shared  # (2, leaf size, nodes, candidates), within the precision's noise.
 
     @property
@@ -68,8 +69,10 @@ class Histograms:
         self, candidates: PrivateSubsets, blocks: Blocks, rows: RowPartition, gradients: list[Shared]
     ):
         self._candidates, self._blocks, self._rows = candidates, blocks, rows
+        # Rows carry only their top bits, which saves bytes in every product and opening.
         self._size, self._point = gradients[0].shape[1], gradients[0].point
-        self._gradients = [pairs.reshape(2 * self._size, -1) for pairs in gradients]
+        self._row_point = self._point - (NARROW.bits - candidates.ring.bits)
+        self._gradients = [pairs.reshape(2 * self._size, -1).coarse(self._row_point) for pairs in gradients]
         self._factors: dict[int, Multiplicand] = {}
         self._parents: Level | None = None
 
@@ -88,8 +91,8 @@ class Histograms:
 
     def _sum_nodes(self, nodes: slice, count: int) -> Level:
         columns = count * 2 * self._size
-        summation = self._candidates.summation(columns, self._point)
-        total = Shared.input(self._candidates.session, np.zeros(columns), self._point)
+        summation = self._candidates.summation(columns, self._row_point)
+        total = Shared.input(self._candidates.session, np.zeros(columns), self._row_point, self._candidates.ring)
 
         def add_block(block: int) -> None:
             nonlocal total
@@ -99,7 +102,7 @@ class Histograms:
 
         self._blocks.map(add_block, columns)
         total, left = (
-            sums.rearranged(
+            Shared(sums.session, sums.at(self._point).elements, self._point).rearranged(
                 lambda flat: np.moveaxis(flat.reshape(count, 2, self._size, *flat.shape[1:]), 0, 2)
             )
             for sums in (total, summation.result())

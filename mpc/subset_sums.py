@@ -7,10 +7,11 @@ Once:       the owner publishes C·A - U, where U is uniform and known to the de
 Each sum:   the parties open Y = X + A·S + E, each adding a small secret and noise of its own;
             the dealer shares U·S; then C·Y - (C·A - U)·S - U·S = C·X + C·E.
 
+Only the top bits of C·A and of each party's A·S + E are used, which adds noise of its own.
+
 The results carry the noise C·E. From enough of them an owner could solve for S, so they must never be opened.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,14 +22,14 @@ from numpy.typing import NDArray
 from veilboost.mpc import lattice
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.cores import in_parallel
-from veilboost.mpc.lattice import DEGREE, Lattice
+from veilboost.mpc.lattice import SCHEMES, Lattice, Scheme
 from veilboost.mpc.native import kernel
 from veilboost.mpc.randomness import SEED_WORDS
 from veilboost.mpc.rings import NARROW, Words
 from veilboost.mpc.session import Session, Source
 from veilboost.mpc.shared import Shared
 
-ROW_ALIGNMENT = DEGREE
+ROW_ALIGNMENT = max(scheme.degree for scheme in SCHEMES)
 
 
 @dataclass(frozen=True)
@@ -50,27 +51,22 @@ class Subsets:
         return np.asarray(running[b] - running[a] + running[d] - running[c])
 
 
-def noise_deviation(parties: int, rows: int) -> float:
-    """A bound on the standard deviation of one sum's noise, in units of the last place."""
-    return lattice.NOISE_DEVIATION * math.sqrt(parties * rows)
-
-
 class _Masks:
     """The dealer's side of the scheme. U is dealt once; each S is dealt with U·S and used once."""
 
-    def __init__(self, sizes: Sequence[int]) -> None:
-        self._sizes = sizes
+    def __init__(self, scheme: Scheme, sizes: Sequence[int]) -> None:
+        self._ring, self._degree, self._sizes = scheme.ring, scheme.degree, sizes
         self.matrices: list[Words] = []
 
     def draw_matrices(self, source: Source) -> None:
         self.matrices = [
-            source.owned(owner, NARROW, (size, DEGREE)) for owner, size in enumerate(self._sizes)
+            source.owned(owner, self._ring, (size, self._degree)) for owner, size in enumerate(self._sizes)
         ]
 
     def draw_secrets(self, source: Source, columns: int) -> tuple[Words, Words]:
-        secrets = source.sampled(NARROW, lambda generator: lattice.ternary(generator, columns))
+        secrets = source.sampled(NARROW, lambda generator: lattice.ternary(generator, columns, self._degree))
         shape = (columns, sum(self._sizes))
-        return secrets, source.derived(NARROW, shape, lambda: _project(self.matrices, secrets))
+        return secrets, source.derived(self._ring, shape, lambda: _project(self.matrices, secrets))
 
 
 def _project(matrices: Sequence[Words], secrets: Words) -> Words:
@@ -80,20 +76,20 @@ def _project(matrices: Sequence[Words], secrets: Words) -> Words:
 class PrivateSubsets:
     """Every party's subsets, in party order. `sizes` are public multiples of four; spares are empty."""
 
-    def __init__(self, session: Session, sizes: Sequence[int], rows: int, own: Subsets) -> None:
-        self.session = session
+    def __init__(self, session: Session, scheme: Scheme, sizes: Sequence[int], rows: int, own: Subsets) -> None:
+        self.session, self.ring = session, scheme.ring
         self.total = sum(sizes)
         self._own = own
         self.first = sum(sizes[: session.index or 0])  # The number of this party's first subset.
         self._first_buckets = np.cumsum([0, *own.bucket_counts])
         if session.parties == 1:  # Alone, a party has the values themselves, and needs no masks.
             return
-        self._masks = _Masks(sizes)
+        self._masks = _Masks(scheme, sizes)
         (seed,) = session.open(NARROW, session.secret.uniform(NARROW, (SEED_WORDS,)))
         session.draw(self._masks.draw_matrices)
         if session.index is None:
             return
-        self._lattice = Lattice(seed, rows)
+        self._lattice = Lattice(scheme, seed, rows)
         # A party has no further use for U, so its array becomes C·A - U.
         matrices, self._masks.matrices = self._masks.matrices, []
         hidden = np.negative(matrices[session.index], out=matrices[session.index])
@@ -103,11 +99,11 @@ class PrivateSubsets:
                 chosen = np.flatnonzero(own.grouping == grouping)
                 if len(chosen):
                     sums = self._lattice.sum_rows(own.buckets[grouping], own.bucket_counts[grouping])
-                    hidden[chosen] += own.fold(chosen, 0, sums)
+                    hidden[chosen] += self._lattice.rounded(own.fold(chosen, 0, sums))
 
         in_parallel(add_groupings, len(own.buckets), work=rows * self._first_buckets[-1])
         self._published = session.map(
-            lambda owner: session.publish(owner, NARROW, matrices[owner]), range(session.parties)
+            lambda owner: session.publish(owner, self.ring, matrices[owner]), range(session.parties)
         )
 
     def placed(self, own: NDArray[Any]) -> NDArray[Any]:
@@ -131,18 +127,20 @@ class Summation:
         self._subsets, self._point = subsets, point
         self._by_bucket = np.zeros((columns, subsets._first_buckets[-1]), np.uint64)
         self._projected_mask = np.zeros((columns, subsets.total), np.uint64)
-        self._is_masked = subsets.session.parties > 1
+        session = subsets.session
+        if session.parties > 1:
+            self._secrets, self._projected_mask = session.draw(subsets._masks.draw_secrets, columns)
+        self._is_masked = session.parties > 1 and session.index is not None
         if self._is_masked:
-            self._secrets, self._projected_mask = subsets.session.draw(subsets._masks.draw_secrets, columns)
-            self._spectra = lattice.transform(self._secrets.view(np.int64))
+            self._spectra = subsets._lattice.transform(self._secrets.view(np.int64))
 
     def add(self, first_row: int, values: Shared) -> None:
-        """Add values (columns, rows), starting at a multiple of ROW_ALIGNMENT. One round; opens Y."""
+        """Add values (columns, rows) in the scheme's ring, from a multiple of ROW_ALIGNMENT. Opens Y."""
         subsets, session = self._subsets, self._subsets.session
         masked = np.ascontiguousarray(values.elements)
-        if session.index is not None and self._is_masked:
+        if self._is_masked:
             masked = subsets._lattice.encrypt(masked, first_row, self._spectra, session.secret)
-        (opened,) = session.open(NARROW, masked)
+        (opened,) = session.open(subsets.ring, masked)
         buckets, first_buckets = subsets._own.buckets, subsets._first_buckets
         in_parallel(
             lambda some: _add_to_buckets(
@@ -161,7 +159,7 @@ class Summation:
                 sums -= _project(subsets._published, self._secrets)
             folded = own.fold(slice(None), subsets._first_buckets[own.grouping], self._by_bucket.T)
             sums[:, subsets.first : subsets.first + len(folded)] += folded.T
-        return Shared(session, sums, self._point)
+        return Shared(session, sums, self._point, subsets.ring)
 
 
 @kernel
