@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from veilboost.boosting.binning import partition_width
 from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.plans import ScoringPlan, TrainingPlan
-from veilboost.mpc.lattice import DEGREE
+from veilboost.boosting.precision import Precision
 
 _WORKING_BYTES = 600 << 20
 
@@ -26,7 +26,7 @@ def _for_parties(parties: int) -> float:
 
 def estimate_training(plan: TrainingPlan) -> Estimate:
     parties, candidates, shape = len(plan.candidates), sum(plan.candidates), plan.shape
-    matrices = candidates * DEGREE * 8
+    matrices = candidates * Precision.of(plan).scheme.degree * 8
     histograms = candidates * shape.leaves * shape.leaf_size * 48
     rows = (plan.rows + sum(plan.evaluation_rows)) * (
         (96 + 48 * len(plan.metrics)) * shape.outputs + shape.leaves * shape.trees_per_round // 4

@@ -92,7 +92,9 @@ class Histograms:
     def _sum_nodes(self, nodes: slice, count: int) -> Level:
         columns = count * 2 * self._size
         summation = self._candidates.summation(columns, self._row_point)
-        total = Shared.input(self._candidates.session, np.zeros(columns), self._row_point, self._candidates.ring)
+        total = Shared.input(
+            self._candidates.session, np.zeros(columns), self._row_point, self._candidates.ring
+        )
 
         def add_block(block: int) -> None:
             nonlocal total

@@ -30,6 +30,9 @@ class Stage(Public):
     trees: int = Field(ge=0, le=MAX_TREES * MAX_OUTPUTS)
     candidates: tuple[Candidates, ...] = Field(min_length=1, max_length=MAX_PARTIES)
     block: int = Field(ge=64, le=MAX_CANDIDATES, multiple_of=64, description="How splits are folded.")
+    noise_bits: int = Field(
+        default=20, ge=0, le=62, description="The low bits of its sums that noise reaches."
+    )
     converted: bool = Field(default=False, description="From format 1, whose splits their owners knew.")
 
     @property

@@ -17,15 +17,16 @@ from dataclasses import dataclass
 
 from veilboost.boosting.params import facts_of
 from veilboost.boosting.plans import TrainingPlan
+from veilboost.mpc.lattice import SCHEMES, Scheme
 from veilboost.mpc.rings import NARROW
 from veilboost.mpc.shared import Shared
-from veilboost.mpc.subset_sums import noise_deviation
 
 MARGIN_POINT = 32
 WEIGHT_POINT = 40
 MAX_LEAF = 2.0**16
 LEAF_BITS = 48  # Of a leaf weight as an integer, with its sign.
 _DEVIATIONS = 8
+_MOST_NOISE = 2.0**-11
 
 
 def times(margin: Shared, factor: float) -> Shared:
@@ -40,6 +41,11 @@ class Precision:
     bound: float
     point: int
     noise: float  # No histogram entry is further than this from the true sum, but once in 10^15.
+    scheme: Scheme = SCHEMES[-1]
+
+    @property
+    def noise_bits(self) -> int:
+        return self.point + math.ceil(math.log2(self.noise))
 
     @property
     def tie_bits(self) -> int:
@@ -53,6 +59,15 @@ class Precision:
         gamma = 0 if facts_of(params.objective).bounded_gain else params.gamma
         exponent = math.ceil(math.log2(max(512, 2 * plan.rows, 4 * params.reg_lambda, 2 * gamma)))
         point = 62 - exponent
-        # A right child is its parent less its sibling, so noise adds up over the levels.
-        deviation = noise_deviation(len(plan.candidates), plan.rows * plan.params.max_depth)
-        return Precision(2.0**exponent, point, math.ldexp(_DEVIATIONS * deviation, -point))
+        parties = len(plan.candidates)
+
+        def noise(scheme: Scheme) -> float:
+            # A right child is its parent less its sibling, so noise adds up over the levels. Rounding the
+            # gradients to the scheme's bits counts as one more.
+            deviation = scheme.deviation(parties, plan.rows) * math.sqrt(params.max_depth + 1)
+            return math.ldexp(_DEVIATIONS * deviation, NARROW.bits - scheme.sent_bits - point)
+
+        # Noise moves a leaf's weight by its size over H + lambda. Within that limit, send the fewest bits.
+        most = _MOST_NOISE * min(1, params.reg_lambda + params.min_child_weight) if parties > 1 else 0
+        scheme = next((scheme for scheme in SCHEMES if noise(scheme) <= most), SCHEMES[-1])
+        return Precision(2.0**exponent, point, max(noise(scheme), math.ldexp(parties, 19 - point)), scheme)

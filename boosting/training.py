@@ -21,6 +21,7 @@ from veilboost.boosting.model import ModelPart, Trees
 from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.params import Params
 from veilboost.boosting.plans import MAX_GROUPS, MAX_OUTPUTS, Declaration, Stage, TrainingPlan
+from veilboost.boosting.precision import Precision
 from veilboost.boosting.rounds import RoundGrower
 from veilboost.boosting.routing import Router
 from veilboost.boosting.scaling import make_link
@@ -100,7 +101,7 @@ class Trainer:
         else:
             link = make_link(objective, targets) if targets else None
             model = ModelPart(plan.shape, binned.features, link, (), Trees.none(plan.shape))
-        self._model = _with_own_stage(model, plan, binned)
+        self._model = _with_own_stage(model, plan, binned, objective.precision)
         link, width = self._model.link, plan.shape.leaves // 2 * plan.shape.leaf_size
         blocks = Blocks(session, plan.rows, max(2 * width, 16 * plan.outputs))
         names = ["train", "holdout"] if plan.held_out_rows else ["train"]
@@ -114,7 +115,9 @@ class Trainer:
             self._margins.append(
                 Margins(session, objective, router, own_blocks, [f"eval{number}"], evaluation.targets, link)
             )
-        candidates = PrivateSubsets(session, plan.candidates, plan.rows, binned.left_rows)
+        candidates = PrivateSubsets(
+            session, objective.precision.scheme, plan.candidates, plan.rows, binned.left_rows
+        )
         context = Context(
             session,
             plan,
@@ -242,11 +245,12 @@ def _carry_over(start: ModelPart, binned: Binned, rows: int) -> tuple[ModelPart,
     return start.with_features(features), binned
 
 
-def _with_own_stage(model: ModelPart, plan: TrainingPlan, binned: Binned) -> ModelPart:
+def _with_own_stage(model: ModelPart, plan: TrainingPlan, binned: Binned, precision: Precision) -> ModelPart:
     """A job's trees are one stage, however often it is resumed."""
     if plan.rounds_done == plan.inherited_rounds or model.shape.stages[-1].converted:
         block = block_size(sum(plan.candidates), candidate_step(plan.params))
-        return model.with_stage(Stage(trees=0, candidates=plan.candidates, block=block), binned.candidates)
+        stage = Stage(trees=0, candidates=plan.candidates, block=block, noise_bits=precision.noise_bits)
+        return model.with_stage(stage, binned.candidates)
     if model.shape.stages[-1].candidates != plan.candidates or not model.candidates[-1].equals(
         binned.candidates
     ):

@@ -74,7 +74,9 @@ class Lattice:
         self._untwist = np.asarray(self._twist.conj() / (degree // 2), np.complex128)
         self._spectra = np.empty((-(-rows // degree), 2, degree // 2), np.complex128)
         for block in self._spectra:
-            block[:] = self.transform(generator.uniform(NARROW, (degree,)).view(np.int32).reshape(degree, 2).T)
+            block[:] = self.transform(
+                generator.uniform(NARROW, (degree,)).view(np.int32).reshape(degree, 2).T
+            )
 
     def transform(self, polynomials: NDArray[np.integer]) -> Spectra:
         """Evaluate at the roots of x^(degree / 2) = i, where the negacyclic product is pointwise."""
@@ -188,7 +190,10 @@ def project(matrix: Words, secrets: Words) -> Words:
     """secrets (columns, degree) times the transpose of a matrix whose height is a multiple of four."""
     result = np.empty((len(matrix), len(secrets)), np.uint64)
     in_parallel(
-        lambda rows: _project(matrix[rows], secrets, result[rows]), len(matrix), matrix.size * len(secrets) // 4, 4
+        lambda rows: _project(matrix[rows], secrets, result[rows]),
+        len(matrix),
+        matrix.size * len(secrets) // 4,
+        4,
     )
     return result.T
 

@@ -76,7 +76,9 @@ def _project(matrices: Sequence[Words], secrets: Words) -> Words:
 class PrivateSubsets:
     """Every party's subsets, in party order. `sizes` are public multiples of four; spares are empty."""
 
-    def __init__(self, session: Session, scheme: Scheme, sizes: Sequence[int], rows: int, own: Subsets) -> None:
+    def __init__(
+        self, session: Session, scheme: Scheme, sizes: Sequence[int], rows: int, own: Subsets
+    ) -> None:
         self.session, self.ring = session, scheme.ring
         self.total = sum(sizes)
         self._own = own

@@ -81,7 +81,7 @@ class AdverseCodes(Predictor):
         in_slot = self._splits.describe(lambda own: slot[own.feature][:, None] == np.arange(slots))
 
         def prepare(run: slice) -> tuple[Shared, Shared]:
-            exact = credits.node_means(session, part.trees[run])
+            exact = credits.node_means(session, part.trees[run], nodes.Rounding.of(part.shape))
             means = nodes.nearest(exact, point).modulo(NARROW.bits)
             return credits.by_leaf(means, in_slot[run]).reshape(slots, -1), exact[..., 0]
 

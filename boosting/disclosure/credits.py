@@ -25,14 +25,14 @@ LEAVES_AT_ONCE = 1 << 11
 _DART_BITS = 50
 
 
-def node_means(session: Session, trees: Trees) -> Shared:
+def node_means(session: Session, trees: Trees, rounding: nodes.Rounding) -> Shared:
     """(trees, leaf size, nodes) mod 2^128, as integers below 2^56. With no split, the right child's."""
-    cover, inner = nodes.nearest(nodes.covers(session, trees), nodes.COVER_POINT), trees.divides.shape[1]
+    cover, inner = nodes.nearest(nodes.covers(session, trees), rounding.cover_point), trees.divides.shape[1]
     divides = Bits.input(session, np.broadcast_to(trees.divides[:, None], (*cover.shape[:2], inner)))
     dart = np.rint(np.ldexp(trees.dart_weight, _DART_BITS)).astype(np.int64)[:, None, None]
     stored = Shared(session, trees.weights, MARGIN_POINT)
     left_share, leaves = session.together(
-        lambda: divide(cover[..., 1::2], cover[..., :inner], nodes.NOISE) * divides,
+        lambda: divide(cover[..., 1::2], cover[..., :inner], rounding.noise) * divides,
         lambda: (stored.widened() * dart).shifted(-_DART_BITS).rounded(WEIGHT_POINT),
     )
     levels = [leaves]

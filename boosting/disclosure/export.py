@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
+from veilboost.boosting.binning import MAX_CATEGORIES
 from veilboost.boosting.data import Floats
 from veilboost.boosting.disclosure import nodes
 from veilboost.boosting.disclosure.plans import DisclosurePlan
@@ -31,7 +32,10 @@ def export_model(
     session: Session, plan: DisclosurePlan, part: ModelPart, parties: Sequence[str], params: Params
 ) -> bytes | None:
     """The label party gets a model in XGBoost's JSON format, and the others None."""
-    opened = nodes.in_batches(session, part, lambda run: _open(session, part.trees[run], plan.label_party))
+    rounding = nodes.Rounding.of(plan.shape)
+    opened = nodes.in_batches(
+        session, part, lambda run: _open(session, part.trees[run], rounding, plan.label_party)
+    )
     weights, covers, gains = map(np.concatenate, zip(*opened, strict=True))
     records = _open_splits(session, plan, part)
     own = _COLUMNS.dump_json([(feature.name, feature.categories, feature.rare) for feature in part.features])
@@ -54,13 +58,15 @@ def export_model(
     scale = np.reshape(part.link.scale, (plan.shape.groups, -1, 1))[groups]
     cover_unit, gain_unit = nodes.true_units(part.trees)
     # SHAP divides by covers, and an oblivious tree can have leaves that no row reached.
-    covers = np.maximum(covers, 2.0 ** -(nodes.COVER_POINT + 8)) * cover_unit[:, None, None]
+    covers = np.maximum(covers, 2.0 ** -(rounding.cover_point + 8)) * cover_unit[:, None, None]
     weights = weights * scale * part.trees.dart_weight[:, None, None]
     model = PlainModel(plan.shape, part.link, features, splits, weights, covers, gains * gain_unit[:, None])
     return to_json(model, params)
 
 
-def _open(session: Session, trees: Trees, label_party: int) -> tuple[Floats, Floats, Floats]:
+def _open(
+    session: Session, trees: Trees, rounding: nodes.Rounding, label_party: int
+) -> tuple[Floats, Floats, Floats]:
     """The final leaves' weights and covers, and the splits' gains."""
     cover, inner = nodes.covers(session, trees), trees.divides.shape[1]
     divides = Bits.input(session, trees.divides)
@@ -81,8 +87,8 @@ def _open(session: Session, trees: Trees, label_party: int) -> tuple[Floats, Flo
     weights = Shared(session, trees.weights[..., last_leaves], MARGIN_POINT)
     return session.together(
         lambda: (weights * is_leaf).reveal("leaf weights", label_party),
-        lambda: (nodes.nearest(cover, nodes.COVER_POINT) * is_leaf).reveal("leaf covers", label_party),
-        lambda: nodes.nearest(nodes.gains(session, trees), nodes.GAIN_POINT).reveal(
+        lambda: (nodes.nearest(cover, rounding.cover_point) * is_leaf).reveal("leaf covers", label_party),
+        lambda: nodes.nearest(nodes.gains(session, trees, rounding), rounding.gain_point).reveal(
             "split gains", label_party
         ),
     )
@@ -91,7 +97,7 @@ def _open(session: Session, trees: Trees, label_party: int) -> tuple[Floats, Flo
 def _open_splits(session: Session, plan: DisclosurePlan, part: ModelPart) -> NDArray[np.void]:
     """A record (trees, inner nodes) of each split. Owners count from 1, and no split is zeros."""
     fields = ("owner", "u1"), ("feature", "<i4"), ("threshold", "<f4"), ("missing_left", "?")
-    record = np.dtype([*fields, ("right", "u1", max(plan.slots) // 8)])
+    record = np.dtype([*fields, ("right", "u1", max(MAX_CATEGORIES, *plan.slots) // 8)])
 
     def encode(own: Splits) -> NDArray[np.bool_]:
         records = np.zeros(len(own), record)
@@ -101,8 +107,12 @@ def _open_splits(session: Session, plan: DisclosurePlan, part: ModelPart) -> NDA
         return np.unpackbits(records.view(np.uint8)).reshape(-1, 8 * record.itemsize).view(np.bool_)
 
     described = SharedSplits(session, part, range(plan.shape.trees)).describe(encode)
-    divides = Bits.input(session, np.broadcast_to(part.trees.divides[..., None], described.shape))
-    return np.packbits((described & divides).reveal("splits", plan.label_party), axis=2).view(record)[..., 0]
+
+    def reveal(run: slice) -> NDArray[np.uint8]:
+        divides = Bits.input(session, np.broadcast_to(part.trees.divides[run, :, None], described[run].shape))
+        return np.packbits((described[run] & divides).reveal("splits", plan.label_party), axis=2)
+
+    return np.concatenate(nodes.in_batches(session, part, reveal)).view(record)[..., 0]
 
 
 def _gather(session: Session, owner: int, label_party: int, own: bytes) -> bytes:

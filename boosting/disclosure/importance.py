@@ -26,7 +26,6 @@ from veilboost.mpc.shared import Multiplicand, Shared
 FRACTION_POINT = 20
 _SUM_POINT = 24
 _RATIO_POINT = 36
-_STEP = 2.0**-nodes.GAIN_POINT
 _PRODUCTS_AT_ONCE = 1 << 19
 
 
@@ -40,17 +39,17 @@ class Gains:
 def total_gains(session: Session, plan: DisclosurePlan, part: ModelPart) -> Gains:
     """XGBoost's `total_gain`."""
     _, units = nodes.true_units(part.trees)
-    unit = float(units.max())
+    unit, point = float(units.max()), nodes.Rounding.of(part.shape).gain_point
     starts = np.cumsum([0, *plan.slots])
     by_slot, counts = _sum_by_slot(session, part, starts, units / unit if unit else units)
     own_slots = [slice(*starts[party : party + 2]) for party in range(session.parties)]
     by_party = Shared.concatenate([by_slot[slots].sum(0) for slots in own_slots])
-    totals = nodes.nearest(by_party, nodes.GAIN_POINT).reveal("party gains", plan.label_party)
+    totals = nodes.nearest(by_party, point).reveal("party gains", plan.label_party)
 
-    blurred = _blurred(totals, part) * unit
+    blurred = _blurred(totals, 2.0**-point, part) * unit
     announced = session.tell("party gains", plan.label_party, None, blurred.view(np.uint64)).view(np.float64)
     # Only the label party knows how large the totals are, so it brings them into the range of a division.
-    sizes = np.ldexp(float(session.index == plan.label_party), -np.frexp(totals + _STEP)[1])
+    sizes = np.ldexp(float(session.index == plan.label_party), -np.frexp(totals + 2.0**-point)[1])
     scaled = by_slot * Shared.input(session, sizes.repeat(plan.slots), 64, WIDE)
     scaled = scaled.rounded(56, NARROW)
 
@@ -83,7 +82,7 @@ def _sum_by_slot(
 
     def add_up(run: slice) -> Shared:
         trees = part.trees[run]
-        gains = nodes.gains(session, trees).rounded(_SUM_POINT)
+        gains = nodes.gains(session, trees, nodes.Rounding.of(part.shape)).rounded(_SUM_POINT)
         gains *= Shared.input(session, ratios[run, None], _RATIO_POINT, WIDE)
         divides = Shared.count(Bits.input(session, trees.divides), WIDE)
         by_slot = in_slot[run].rearranged(lambda flags: flags.reshape(-1, slots).T)
@@ -94,10 +93,10 @@ def _sum_by_slot(
     return sums[:, 0], sums[:, 1]
 
 
-def _blurred(totals: Floats, part: ModelPart) -> Floats:
+def _blurred(totals: Floats, step: float, part: ModelPart) -> Floats:
     """Exact multiples of the step would give away its true size. The same model always gets the same blur."""
     secret = hashlib.sha256(part.trees.weights.tobytes()).hexdigest()
-    return np.where(totals > 0, totals + (uniform(totals.shape, "gains", secret) - 0.5) * _STEP, 0)
+    return np.where(totals > 0, totals + (uniform(totals.shape, "gains", secret) - 0.5) * step, 0)
 
 
 def deal_importance(session: DealerSession, plan: DisclosurePlan) -> None:

@@ -4,13 +4,12 @@ Trees of one model may differ in their fractional bits and in the label party's 
 of all are read with POINT bits, and `true_units` gives the label party each tree's way back.
 
 The stored sums carry lattice noise, which is key material. So whatever is opened from them is first rounded
-to the nearest multiple of a step far above any job's noise. Rounding at random would not do: repeated jobs
+to the nearest multiple of a step far above the model's noise. Rounding at random would not do: repeated jobs
 would average it away.
 """
 
-import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -18,24 +17,38 @@ import numpy as np
 
 from veilboost.boosting.data import Floats
 from veilboost.boosting.model import ModelPart, Trees
-from veilboost.boosting.params import MAX_DEPTH
-from veilboost.boosting.plans import MAX_PARTIES, MAX_ROWS
+from veilboost.boosting.plans import ModelShape
 from veilboost.boosting.precision import WEIGHT_POINT, Precision
 from veilboost.boosting.scaling import Penalties
 from veilboost.boosting.weights import NodeFitter
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.session import Session
 from veilboost.mpc.shared import Shared
-from veilboost.mpc.subset_sums import noise_deviation
 
 Result = TypeVar("Result")
 
 POINT = 40
-# Eight standard deviations of the noise in the largest job.
-NOISE = math.ldexp(8 * noise_deviation(MAX_PARTIES, MAX_ROWS * MAX_DEPTH), -POINT)
-COVER_POINT = math.floor(-math.log2(256 * NOISE))
-GAIN_POINT = COVER_POINT - 4  # A gain's noise is that of G, times twice the weight.
 NODES_AT_ONCE = 1 << 13
+_FINEST_COVER_POINT = 12
+_BITS_ABOVE_NOISE = 5  # With the eight deviations in its bound, a step is at least 256 of them.
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """The bound on the noise in a model's sums, and the fractional bits that may be opened above it."""
+
+    noise: float
+    cover_point: int
+
+    @staticmethod
+    def of(shape: ModelShape) -> "Rounding":
+        exponent = max(stage.noise_bits for stage in shape.stages) - POINT
+        return Rounding(2.0**exponent, min(_FINEST_COVER_POINT, -exponent - _BITS_ABOVE_NOISE))
+
+    @property
+    def gain_point(self) -> int:
+        """A gain's noise is that of G, times twice the weight."""
+        return self.cover_point - 4
 
 
 def in_batches(
@@ -65,7 +78,7 @@ def covers(session: Session, trees: Trees) -> Shared:
     return Shared.concatenate(levels, axis=2)
 
 
-def gains(session: Session, trees: Trees) -> Shared:
+def gains(session: Session, trees: Trees, rounding: Rounding) -> Shared:
     """(trees, inner nodes) mod 2^128, as integers below 2^80. It is 0 where a node does not split or loses.
 
     A parent's sums are taken from its children's, which are of the same gradients in every growing mode.
@@ -80,7 +93,7 @@ def gains(session: Session, trees: Trees) -> Shared:
 
     penalties = Penalties(each_node(0), each_node(1), each_node(2), each_node(3), each_node(4, WEIGHT_POINT))
     # Which penalties a model used is not public, so all apply. Those that it did not use change nothing.
-    fitter = NodeFitter(penalties, Precision(2.0 ** (62 - POINT), POINT, NOISE), l1=True, clips=True)
+    fitter = NodeFitter(penalties, Precision(2.0 ** (62 - POINT), POINT, rounding.noise), l1=True, clips=True)
     fit = fitter.fit(sums.reshape(2, -1), Shared.stack([-penalties.max_step, penalties.max_step]))
     values = fitter.value(replace(fit, pull=fit.shrunk_pull)).reshape(*sums.shape[1:]).sum(2)
     gain = (values[0] + values[1] - values[2]).reshape(-1)

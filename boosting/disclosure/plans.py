@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from veilboost.boosting.binning import MAX_CATEGORIES
 from veilboost.boosting.model import ModelPart
 from veilboost.boosting.plans import MAX_CANDIDATES, MAX_PARTIES, ModelShape, Public
 
@@ -21,6 +22,11 @@ class DisclosurePlan(Public):
 
 
 def column_slots(part: ModelPart) -> int:
-    """Room for this party's columns, and for the categories of any one of them, rounded up to SLOT_STEP."""
-    most = max([1, len(part.features), *(len(feature.categories or ()) for feature in part.features)])
+    """This party's columns, rounded up to SLOT_STEP.
+
+    A continued model can name more categories in one column than any single job does, and then needs room
+    for those too.
+    """
+    categories = max((len(feature.categories or ()) for feature in part.features), default=0)
+    most = max(1, len(part.features), categories if categories > MAX_CATEGORIES else 0)
     return -(-most // SLOT_STEP) * SLOT_STEP

@@ -56,7 +56,7 @@ def _prepare(session: Session, splits: SharedSplits, label_party: int) -> tuple[
     owners = splits.describe(lambda own: own.own[:, None] & is_own)
 
     def prepare(run: slice) -> tuple[NDArray[np.uint64], Shared]:
-        means = credits.node_means(session, part.trees[run])
+        means = credits.node_means(session, part.trees[run], nodes.Rounding.of(part.shape))
         by_leaf = credits.by_leaf(means, owners[run]).rounded(MARGIN_POINT, NARROW)
         return tabulate(by_leaf, MARGIN_POINT), means[..., 0]
 

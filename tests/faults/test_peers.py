@@ -10,7 +10,7 @@ from tests.extent import long
 from tests.faults.rig import PARAMS, Rig
 from tests.servers import HUB, People
 from veilboost.coordinator.config import CoordinatorConfig
-from veilboost.mpc.lattice import DEGREE
+from veilboost.mpc.lattice import SCHEMES
 from veilboost.services.channels import MAX_MESSAGE_BYTES
 
 
@@ -61,7 +61,9 @@ def test_a_slow_but_live_member_is_waited_for(rig, stage, member, seconds):
 
 def test_an_array_larger_than_a_message_travels_in_chunks(rig):
     people = People()
-    columns = MAX_MESSAGE_BYTES // (8 * DEGREE) // 7 + 2  # of 7 candidates each, all in one matrix
+    columns = (
+        MAX_MESSAGE_BYTES // (SCHEMES[0].ring.bytes * SCHEMES[0].degree) // 7 + 2
+    )  # of 7 candidates each, all in one matrix
     people.tables["shop"] |= {
         f"copy_{n}": np.array(people.tables["shop"]["shop_first"]) for n in range(columns)
     }

@@ -11,7 +11,7 @@ import numpy as np
 
 from tests.wrapped import wrapping
 from veilboost.mpc.randomness import Generator, new_seed
-from veilboost.mpc.rings import BINARY, NARROW
+from veilboost.mpc.rings import BINARY
 from veilboost.party.tables.tags import digest_ids
 from veilboost.services.logs import note
 
@@ -58,9 +58,9 @@ def gradients_opened(summed):
 
     def add(original, self, first_row, values):
         leaked = values.elements.sum(axis=1) if summed else values.elements
-        shape = leaked.shape
-        zero = values.session.draw(lambda source: source.derived(NARROW, shape, lambda: NARROW.zeros(shape)))
-        values.session.open(NARROW, leaked + zero)
+        shape, ring = leaked.shape, values.ring
+        zero = values.session.draw(lambda source: source.derived(ring, shape, lambda: ring.zeros(shape)))
+        values.session.open(ring, leaked + zero)
         original(self, first_row, values)
 
     return wrapping(_ADD, add)

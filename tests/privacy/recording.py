@@ -1,5 +1,6 @@
 """Records what each member receives, and pins the randomness that a coalition knows."""
 
+import copy
 import hashlib
 import inspect
 import itertools
@@ -75,7 +76,7 @@ class Secret(NamedTuple):
 
 
 class Noise(NamedTuple):
-    """The difference between two lattice encryptions of the same values under the same secret."""
+    """The difference between two lattice encryptions of the same values under one secret, unrounded."""
 
     values: np.ndarray
 
@@ -186,14 +187,15 @@ def recording_sessions(write):
         return values
 
     def summed(original, self, first_row, values):
-        emit(Secret("gradients in nodes", values.elements.copy(), True))
+        emit(Secret("gradients in nodes", values.elements << np.uint64(64 - values.ring.bits), True))
         original(self, first_row, values)
 
     def encrypt(original, self, values, *rest):
-        again = original(self, values.copy(), *rest)
-        masked = original(self, values, *rest)
-        emit(Noise((masked - again).view(np.int64).clip(-99, 99).astype(np.int8).ravel()))
-        return masked
+        unrounded = copy.copy(self)
+        unrounded._dropped = 0
+        one, other = (original(unrounded, values, *rest) for _ in range(2))
+        emit(Noise((one - other).view(np.int64).clip(-99, 99).astype(np.int8).ravel()))
+        return original(self, values, *rest)
 
     with ExitStack() as stack:
         for target, wrapper in {
@@ -286,8 +288,8 @@ def pinned(key, honest):
     def tag_key(original, self):
         return dict.fromkeys(original(self), derive("tags").tobytes())
 
-    def lattice(original, self, _, rows):
-        original(self, derive("lattice"), rows)
+    def lattice(original, self, scheme, _, rows):
+        original(self, scheme, derive("lattice"), rows)
 
     with (
         wrapping("veilboost.mpc.dealer:DealerSession.__init__", dealer),
