@@ -127,14 +127,16 @@ class Lattice:
 
 @kernel
 def _rounded(value: Words, dropped: int) -> Words:
-    return (value + np.uint64(1 << dropped >> 1)) >> np.uint64(dropped)
+    """Halves go to the even side. Any bias would add up over the rows."""
+    shift, last = np.uint64(dropped), np.uint64(dropped > 0)
+    return (value + (np.uint64(1 << dropped >> 1) - last) + (value >> shift & last)) >> shift
 
 
 @kernel
 def _encrypt(
     limbs: Spectra, untwist: Spectra, dropped: int, x: Words, first_column: int, start: int, words: Words
 ) -> None:
-    """Overwrite a piece of uniform words with the masked x. The noise is the heads among 42 coins, less 21."""
+    """Overwrite some uniform words with the masked x. The noise is the heads among 42 coins, less 21."""
     degree = 2 * len(untwist)
     for column in range(len(limbs)):
         target = words[first_column + column, start : start + degree]

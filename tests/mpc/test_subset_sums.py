@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -58,12 +60,12 @@ def test_the_mask_is_a_negacyclic_product_plus_small_noise_and_then_rounded(sche
     full = np.append(np.convolve(a, secret[0]), np.uint64(0))
     noise = np.bitwise_count(Generator(noise_seed).uniform(NARROW, (degree,)) >> 22).astype(np.int64) - 21
     samples = (full[:degree] - full[degree:] + noise.view(np.uint64)).astype(object) % 2**scheme.modulus_bits
-    unit = 2**scheme.dropped_bits
+    rounded = [round(Fraction(sample, 2**scheme.dropped_bits)) % 2**scheme.sent_bits for sample in samples]
 
     public = Lattice(scheme, seed, degree)
     zeros = np.zeros((1, degree), np.uint64)
     masked = public.encrypt(zeros, 0, public.transform(secret.view(np.int64)), Generator(noise_seed))
-    assert (scheme.ring.reduce(masked[0]) == (samples + unit // 2) // unit % 2**scheme.sent_bits).all()
+    assert scheme.ring.reduce(masked[0]).tolist() == rounded
     assert noise.std() == pytest.approx(np.sqrt(10.5), rel=6 / np.sqrt(2 * degree))
     assert set(secret.view(np.int64).ravel()) == {-1, 0, 1}
 
