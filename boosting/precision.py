@@ -67,7 +67,8 @@ class Precision:
             deviation = scheme.deviation(parties, plan.rows) * math.sqrt(params.max_depth + 1)
             return math.ldexp(_DEVIATIONS * deviation, NARROW.bits - scheme.sent_bits - point)
 
-        # Noise moves a leaf's weight by its size over H + lambda. Within that limit, send the fewest bits.
-        most = _MOST_NOISE * min(1, params.reg_lambda + params.min_child_weight) if parties > 1 else 0
+        # Noise moves a weight by its size over H + lambda, and a lambda above most nodes' H shrinks the gains.
+        softened = params.reg_lambda + params.min_child_weight
+        most = _MOST_NOISE * min(1, softened, plan.rows / (1024 * params.reg_lambda + 1)) * (parties > 1)
         scheme = next((scheme for scheme in SCHEMES if noise(scheme) <= most), SCHEMES[-1])
         return Precision(2.0**exponent, point, max(noise(scheme), math.ldexp(parties, 19 - point)), scheme)

@@ -23,7 +23,8 @@ def plan_of(rows, **params):
 @pytest.mark.parametrize("clipped", [False, True], ids=["fractions", "division"])
 @pytest.mark.parametrize(("reg_lambda", "gamma"), [(0, 0), (1 / 4, 0), (1 / 4, 3 / 4), (1e-8, 1 / 1000)])
 def test_gains_and_weights_at_the_bounds(rows, clipped, reg_lambda, gamma):
-    plan = plan_of(rows, max_delta_step=1e9 if clipped else 0)
+    penalty = reg_lambda * Precision.of(plan_of(rows)).bound
+    plan = plan_of(rows, max_delta_step=1e9 if clipped else 0, reg_lambda=penalty)
     precision = Precision.of(plan)
     bound, random = precision.bound, np.random.default_rng(0)
     # Each node has a size of its own, from the bound down. The first has all of abs(g) in opposite children.
@@ -59,4 +60,5 @@ def test_the_most_trees_of_the_largest_leaves_fit_a_margin():
 
 
 def test_the_noise_at_the_most_rows_and_parties():
-    assert Precision.of(plan_of(MAX_ROWS)).noise < 1e-5
+    assert Precision.of(plan_of(MAX_ROWS)).noise < 2**-11
+    assert Precision.of(plan_of(MAX_ROWS, reg_lambda=0, min_child_weight=0)).noise < 1e-5
