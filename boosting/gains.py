@@ -11,7 +11,7 @@ uses the narrowest ring that holds its result.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -48,7 +48,6 @@ class Format:
 
     @staticmethod
     def of(precision: Precision, parties: int, largest: float) -> "Format":
-        precision = replace(precision, noise=max(precision.noise, math.ldexp(parties, 19 - precision.point)))
         return Format(precision, math.ceil(math.log2(_ROUNDINGS * parties / precision.noise)), largest)
 
     @staticmethod

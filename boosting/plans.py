@@ -188,7 +188,10 @@ class TrainingPlan(Plan, Needs):
         """Whether the options need every candidate's weights, at the cost of a division each."""
         params = self.params
         shared_splits = params.grow_policy == "oblivious" or self.shape.vector_leaves
-        return bool(params.alpha or params.max_step or self.monotone or shared_splits)
+        clips_plainly = params.pruning_mode != "post" and params.growing_mode != "layer_by_layer"
+        return bool(
+            params.alpha or shared_splits or ((params.max_step or self.monotone) and not clips_plainly)
+        )
 
     @property
     def validated_sets(self) -> tuple[int, ...]:

@@ -27,6 +27,7 @@ MAX_LEAF = 2.0**16
 LEAF_BITS = 48  # Of a leaf weight as an integer, with its sign.
 _DEVIATIONS = 8
 _MOST_NOISE = 2.0**-11
+_SEARCH_DROPS = 19  # The split search rounds off low bits, which counts as this many bits of noise a party.
 
 
 def times(margin: Shared, factor: float) -> Shared:
@@ -47,11 +48,6 @@ class Precision:
     def noise_bits(self) -> int:
         return self.point + math.ceil(math.log2(self.noise))
 
-    @property
-    def tie_bits(self) -> int:
-        """Gains that agree to this many bits are a tie. float32, which XGBoost compares, has 24."""
-        return min(24, math.floor(-math.log2(self.noise)))
-
     @staticmethod
     def of(plan: TrainingPlan) -> "Precision":
         params = plan.params
@@ -67,8 +63,9 @@ class Precision:
             deviation = scheme.deviation(parties, plan.rows) * math.sqrt(params.max_depth + 1)
             return math.ldexp(_DEVIATIONS * deviation, NARROW.bits - scheme.sent_bits - point)
 
-        # Noise moves a weight by its size over H + lambda, and a lambda above most nodes' H shrinks the gains.
+        # Noise moves a weight by its size over H + lambda, and a lambda above most nodes' H shrinks gains.
         softened = params.reg_lambda + params.min_child_weight
         most = _MOST_NOISE * min(1, softened, plan.rows / (1024 * params.reg_lambda + 1)) * (parties > 1)
         scheme = next((scheme for scheme in SCHEMES if noise(scheme) <= most), SCHEMES[-1])
-        return Precision(2.0**exponent, point, max(noise(scheme), math.ldexp(parties, 19 - point)), scheme)
+        least = math.ldexp(parties, _SEARCH_DROPS - point)
+        return Precision(2.0**exponent, point, max(noise(scheme), least), scheme)

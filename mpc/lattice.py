@@ -129,7 +129,8 @@ class Lattice:
 def _rounded(value: Words, dropped: int) -> Words:
     """Halves go to the even side. Any bias would add up over the rows."""
     shift, last = np.uint64(dropped), np.uint64(dropped > 0)
-    return (value + (np.uint64(1 << dropped >> 1) - last) + (value >> shift & last)) >> shift
+    raised: Words = value + (np.uint64(1 << dropped >> 1) - last) + (value >> shift & last)
+    return raised >> shift
 
 
 @kernel

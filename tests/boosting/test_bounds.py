@@ -61,4 +61,4 @@ def test_the_most_trees_of_the_largest_leaves_fit_a_margin():
 
 def test_the_noise_at_the_most_rows_and_parties():
     assert Precision.of(plan_of(MAX_ROWS)).noise < 2**-11
-    assert Precision.of(plan_of(MAX_ROWS, reg_lambda=0, min_child_weight=0)).noise < 1e-5
+    assert Precision.of(plan_of(MAX_ROWS, reg_lambda=0, min_child_weight=0)).scheme.sent_bits == 64

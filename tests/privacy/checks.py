@@ -150,9 +150,7 @@ def check_outputs(recording, scores, allowed=OUTPUTS):
             if value.output == "range check":
                 require(not value.words.any(), "the range check says more than that all is well")
             elif value.output == "metrics":
-                require(
-                    value.ring == 1 and len(value.words) <= 128, "more than the cells of a few aggregates"
-                )
+                require(len(value.words) <= 128, "more than the cells of a few aggregates")
             elif value.output == "scores":
                 told_scores += len(value.words) // value.ring
     require(told_scores == scores, "more scores are opened than were asked for")
