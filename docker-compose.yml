@@ -12,7 +12,7 @@ x-container: &container
 x-health: &health
   test: [CMD, python, -m, veilboost.services.probe, /state/veilboost.toml]
   interval: 5s
-  timeout: 10s
+  timeout: 30s
   start_period: 60s
 
 x-party: &party
