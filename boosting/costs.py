@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from veilboost.boosting.binning import partition_width
+from veilboost.boosting.disclosure.codebook import CodesPlan
 from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.plans import ScoringPlan, TrainingPlan
 from veilboost.boosting.precision import Precision
@@ -56,9 +57,20 @@ def _round_traffic(plan: TrainingPlan) -> float:
     return plan.rows * per_row + search + judged * (1200 * len(plan.metrics) * shape.outputs + rescored)
 
 
-def estimate_scoring(plan: ScoringPlan, parties: int, reasons: bool = False) -> Estimate:
+def estimate_scoring(
+    plan: ScoringPlan, parties: int, reasons: bool = False, codes: CodesPlan | None = None
+) -> Estimate:
     """With `reasons`, every party's contribution is summed like one more score."""
+    if codes:
+        return _estimate_codes(plan, codes)
     shape, sums = plan.shape, 1 + parties * reasons
     per_row = sums * (shape.trees * (shape.leaves + 48 * shape.leaf_size) + 300 * shape.outputs)
     memory = _WORKING_BYTES + sums * (32 * plan.rows * shape.outputs + 200 * shape.trees * shape.leaves)
     return Estimate(memory, memory, int(max(plan.rows, 64) * per_row * _for_parties(parties)))
+
+
+def _estimate_codes(plan: ScoringPlan, codes: CodesPlan) -> Estimate:
+    leaves, slots, top = plan.shape.trees * plan.shape.leaves, sum(codes.slots), codes.options.top
+    memory = _WORKING_BYTES + leaves * (2000 + 48 * slots) + plan.rows * (64 + 48 * top)
+    traffic = leaves * (2000 + 50 * slots) + plan.rows * (30 * leaves + top * (200 * slots + 1000))
+    return Estimate(memory, memory, int(traffic * _for_parties(len(codes.slots))))

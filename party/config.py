@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from veilboost.party.codes import Codes
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.services.config import ApiConfig, Section
 from veilboost.services.memory import memory_bytes
@@ -26,6 +27,7 @@ class SharedDataset(DatasetConfig):
         description="The partners whose jobs it serves. Default: none if it has a label, and else all.",
     )
     uses: tuple[Use, ...] = Field(default=("train", "score"), description="What it may be used for.")
+    codes: Codes = Field(default={}, description="Adverse codes, each with its `columns` and its `text`.")
 
     def is_open_to(self, party: str) -> bool:
         return party in self.partners or EVERYONE in self.partners
@@ -67,6 +69,13 @@ class Policy(Section):
     allow_reason_codes: bool = Field(
         default=False, description="Let the label party see each party's contribution to a score."
     )
+    allow_adverse_codes: bool = Field(
+        default=False,
+        description="Let the label party see the codes of the factors that count most against a person.",
+    )
+    hide_column_names: bool = Field(
+        default=True, description="A column with no adverse code goes by an alias alone, without its name."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -88,6 +97,8 @@ class Policy(Section):
             allow_export=True,
             allow_importance=True,
             allow_reason_codes=True,
+            allow_adverse_codes=True,
+            hide_column_names=False,
         )
 
     @property

@@ -126,6 +126,7 @@ class Custody:
                 approved=self.is_approved(model, file.header.spec, policy),
                 deleted=file.changed if folder == "deleted" else None,
                 split_counts=dict(file.split_counts),
+                aliases=file.aliases,
                 classes=file.classes,
             )
             for model, file in files.items()

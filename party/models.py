@@ -18,6 +18,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from veilboost.boosting.disclosure.codebook import aliases
 from veilboost.boosting.errors import ModelFormatError
 from veilboost.boosting.model import ModelPart
 from veilboost.boosting.plans import ModelShape
@@ -83,6 +84,7 @@ class PartFile(NamedTuple):
     shape: ModelShape
     classes: tuple[str, ...]
     split_counts: Mapping[str, int]
+    aliases: dict[str, str]
     changed: datetime  # when it was written, or deleted
 
 
@@ -183,7 +185,9 @@ class ModelStore:
                 datetime.fromtimestamp(version[2] / 1e9 if version else 0, UTC),
             )
             part = stored.part
-            return PartFile(stored.header, part.shape, part.classes or (), part.split_counts or {}, changed)
+            return PartFile(
+                stored.header, part.shape, part.classes or (), part.split_counts or {}, aliases(part), changed
+            )
         return None
 
     def _path(self, folder: Folder, job: str) -> Path:

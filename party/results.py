@@ -3,12 +3,13 @@
 import json
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
-from pydantic_core import to_json
 
+from veilboost.boosting.disclosure.codebook import Code
 from veilboost.party.tables.scores import ScoreSheet
 from veilboost.services.errors import ServiceError
 from veilboost.services.files import private_folder, replacing, write_file
@@ -29,9 +30,10 @@ class Results:
 
     def save_scores(self, job: str, sheet: ScoreSheet) -> None:
         """Stored once, and written as CSV or JSON when fetched."""
-        about = {"version": 1, "id_name": sheet.id_name, "names": sheet.names, "ids": list(sheet.ids)}
+        about = {"version": 2, "id_name": sheet.id_name, "names": sheet.names, "ids": list(sheet.ids)}
+        text = json.dumps(about | {"codes": sheet.codes}).encode()
         with replacing(private_folder(self._folder(job)) / _SHEET) as draft, draft.open("wb") as file:
-            np.savez(file, about=np.frombuffer(json.dumps(about).encode(), np.uint8), values=sheet.values)
+            np.savez(file, about=np.frombuffer(text, np.uint8), values=sheet.values, chosen=sheet.chosen)
 
     def files(self, job: str) -> list[str]:
         stored = sorted(path.name for path in self._folder(job).glob("[!.]*"))
@@ -47,7 +49,7 @@ class Results:
             case "scores.csv":
                 parts = self._sheet(job).csv_chunks()
             case "scores.json":
-                parts = iter([_as_json(self._sheet(job))])
+                parts = iter([self._sheet(job).as_json()])
             case _:
                 parts = iter([(self._folder(job) / file).read_bytes()])
         return (piece for part in parts for piece, _ in pieces(part))
@@ -63,13 +65,13 @@ class Results:
         try:
             with np.load(self._folder(job) / _SHEET) as stored:
                 about = json.loads(stored["about"].tobytes())
-                return ScoreSheet(about["id_name"], about["ids"], tuple(about["names"]), stored["values"])
+                sheet = ScoreSheet(about["id_name"], about["ids"], tuple(about["names"]), stored["values"])
+                if about["version"] == 1:
+                    return sheet
+                return replace(
+                    sheet, codes=list(map(Code._make, about["codes"])), chosen=list(stored["chosen"])
+                )
         except (BadZipFile, EOFError, KeyError, ValueError):
             raise ServiceError(
                 "storage", f"{self._party}'s scores of job {job} are damaged; score again"
             ) from None
-
-
-def _as_json(sheet: ScoreSheet) -> bytes:
-    scores = dict(zip(sheet.names, sheet.values.tolist(), strict=True))
-    return to_json({"id_column": sheet.id_name, "ids": sheet.ids, "scores": scores}, inf_nan_mode="null")

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from veilboost.boosting.disclosure.codebook import CodeOptions
 from veilboost.boosting.params import Params
 from veilboost.services.errors import Code
 from veilboost.services.names import Name, party_of
@@ -28,6 +29,7 @@ from veilboost.services.specs import (
     SomeSources,
     Sources,
     TrainOptions,
+    WithCodes,
     WithReasons,
     at_most,
 )
@@ -65,6 +67,7 @@ class ScoreRequest(JobRequest):
     model: Name = Field(description="A model's name or ID.")
     datasets: Sources
     reasons: WithReasons = False
+    codes: WithCodes = None
 
 
 class DiscloseRequest(JobRequest):
@@ -75,6 +78,7 @@ class LookupOptions(Request):
     model: Name = Field(description="A model's name or ID.")
     datasets: SomeSources = Field(description="With `rows`, the label party's may be left out.")
     reasons: WithReasons = False
+    codes: WithCodes = None
 
 
 class People(Request):
@@ -114,10 +118,18 @@ class LookupRequest(People, LookupOptions):
         return People.model_construct(ids=self.ids, rows=self.rows)
 
 
+class AdverseCode(BaseModel):
+    party: str = Field(description="Whose columns it stands for.")
+    code: str
+    text: str = ""
+    amount: float | None = Field(default=None, description="With `reasons`: what it adds to the margin.")
+
+
 class ScoredRow(BaseModel):
     id: str
     matched: bool = Field(description="False if the person takes no part in the join, and has no scores.")
     scores: dict[str, float] = {}
+    codes: list[AdverseCode] = Field(default=[], description="If asked for. The most adverse comes first.")
 
     @model_validator(mode="after")
     def _order_scores(self) -> Self:
@@ -199,6 +211,7 @@ class JobRecord(BaseModel):
     holdout = _from_spec("holdout", float | None, None)
     evaluations = _from_spec("evaluations", Evaluations, ())
     reasons = _from_spec("reasons", bool, False)
+    codes = _from_spec("codes", CodeOptions | None, None)
 
     def stored(self) -> str:
         return self.model_dump_json(round_trip=True)
@@ -318,6 +331,7 @@ class OwnModel(Model):
     approved: bool = Field(description="Whether this party lets it score.")
     deleted: datetime | None = Field(default=None, description="Its part can be restored for 30 days.")
     split_counts: dict[str, int]
+    aliases: dict[str, str] = Field(default={}, description="Each column's adverse code, if it has no other.")
     classes: tuple[str, ...] = ()
 
 

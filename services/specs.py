@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from veilboost.boosting.disclosure.codebook import CodeOptions, CodesPlan
 from veilboost.boosting.params import Params
 from veilboost.boosting.plans import MAX_EVALUATIONS, MAX_PARTIES
 from veilboost.services.names import Name, Source, party_of
@@ -25,7 +26,12 @@ Use = Literal["train", "score"]
 Join = Literal["inner", "left"]
 # Each is a setting of a party's policy, but for `approved_model`, which an owner gives to one model.
 Consent = Literal[
-    "approved_model", "release_scores", "allow_export", "allow_importance", "allow_reason_codes"
+    "approved_model",
+    "release_scores",
+    "allow_export",
+    "allow_importance",
+    "allow_reason_codes",
+    "allow_adverse_codes",
 ]
 
 
@@ -74,6 +80,14 @@ Holdout = Annotated[
 ]
 WithReasons = Annotated[
     bool, Field(description="Add each party's contribution to the scores, if all allow it.")
+]
+WithCodes = Annotated[
+    CodeOptions | None,
+    BeforeValidator(
+        lambda given: ({} if given else None) if isinstance(given, bool) else given,
+        json_schema_input_type=CodeOptions | bool | None,
+    ),
+    Field(description="Add each score's top adverse codes, if all allow it. `true` takes the defaults."),
 ]
 
 
@@ -189,10 +203,26 @@ class ModelSpec(Spec):
 
 class ScoringSpec(ModelSpec):
     reasons: WithReasons = False
+    codes: WithCodes = None
 
     @property
     def consents(self) -> list[Consent]:
-        return ["allow_reason_codes", "approved_model"] if self.reasons else ["approved_model"]
+        needed: dict[Consent, bool] = {
+            "allow_reason_codes": self.reasons,
+            "allow_adverse_codes": bool(self.codes),
+            "approved_model": True,
+        }
+        return [consent for consent, applies in needed.items() if applies]
+
+    def codes_plan(self, slots: Sequence[int]) -> CodesPlan:
+        assert self.codes
+        return CodesPlan(
+            options=self.codes,
+            amounts=self.reasons,
+            parties=tuple(self.parties),
+            label_party=self.label_index,
+            slots=tuple(slots),
+        )
 
     @property
     def uses(self) -> list[DataUse]:

@@ -61,6 +61,18 @@ class GivenCodes:
     chosen: NDArray[np.int32]  # (top, rows): positions in `codes`, or NO_CODE.
     amounts: Floats | None  # (top, rows): what each adds to the margin, or NaN.
 
+    def of(self, row: int) -> list[tuple[Code, float | None]]:
+        return [
+            (self.codes[position], None if self.amounts is None else float(self.amounts[place, row]))
+            for place, position in enumerate(self.chosen[:, row].tolist())
+            if position != NO_CODE
+        ]
+
+
+def code_columns(place: int) -> Code:
+    """What a table calls the parts of the code in this place, from 0."""
+    return Code(party=f"code_{place + 1}_party", code=f"code_{place + 1}", text=f"code_{place + 1}_text")
+
 
 def aliases(part: "ModelPart") -> dict[str, str]:
     """By column. They follow from the owner's shares and not from the names, so no guess can be tested."""

@@ -8,7 +8,7 @@ from veilboost.boosting.plans import ModelShape
 from veilboost.coordinator.attempt import Attempt
 from veilboost.coordinator.dealing import Network
 from veilboost.coordinator.jobs.fields import on_model
-from veilboost.coordinator.jobs.score import ScoringSession
+from veilboost.coordinator.jobs.score import ScoringSession, agree_on_codes
 from veilboost.coordinator.matching import Matcher
 from veilboost.services import api
 from veilboost.services.names import party_of
@@ -41,9 +41,10 @@ class OpenLookup:
         with ExitStack() as resources:
             attempt = self._attempt = resources.enter_context(Attempt(spec, network))
             attempt.open(_SILENCE_SECONDS)
+            codes = agree_on_codes(attempt, spec)
             self._matcher = Matcher(attempt)
             self.table_rows = sum(report.rows for report in attempt.gather(Ready))
-            self._session = ScoringSession(attempt, shape, spec.reasons)
+            self._session = ScoringSession(attempt, shape, spec.reasons, codes)
             self.close = resources.pop_all().close
 
     def select(self, asks: Sequence[Ask]) -> bool:

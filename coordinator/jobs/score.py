@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from veilboost.boosting import costs
+from veilboost.boosting.disclosure.codebook import CodesPlan
+from veilboost.boosting.disclosure.codes import AdverseCodes
 from veilboost.boosting.disclosure.reasons import make_predictor
 from veilboost.boosting.model import ModelPart
 from veilboost.boosting.plans import ModelShape, ScoringPlan
@@ -13,16 +15,26 @@ from veilboost.coordinator.jobs.fields import new_id, on_model
 from veilboost.mpc.dealer import DealerSession
 from veilboost.services import api
 from veilboost.services.metrics import SCORED_ROWS
-from veilboost.services.specs import ScoreSpec
-from veilboost.services.steps import Scored
+from veilboost.services.specs import ScoreSpec, ScoringSpec
+from veilboost.services.steps import Scored, Slots
+
+
+def agree_on_codes(attempt: Attempt, spec: ScoringSpec) -> CodesPlan | None:
+    """As soon as the attempt is open."""
+    if not spec.codes:
+        return None
+    attempt.tell(plan := spec.codes_plan([report.count for report in attempt.gather(Slots)]))
+    return plan
 
 
 class ScoringSession:
     """The parties score with one model in it, any number of times."""
 
-    def __init__(self, attempt: Attempt, shape: ModelShape, reasons: bool) -> None:
+    def __init__(
+        self, attempt: Attempt, shape: ModelShape, reasons: bool, codes: CodesPlan | None = None
+    ) -> None:
         self._attempt, self._shape, self._label = attempt, shape, attempt.spec.label_index
-        self._reasons = reasons
+        self._reasons, self._codes = reasons, codes
         self._predictor: Predictor | None = None
         attempt.new_session()
 
@@ -40,25 +52,33 @@ class ScoringSession:
         return traffic(report.cost for report in reports), reports[self._label].released
 
     def _deal(self, session: DealerSession, plan: ScoringPlan) -> None:
-        self._predictor = self._predictor or make_predictor(
-            session, ModelPart.blank(plan.shape), self._label, (), self._reasons
-        )
+        self._predictor = self._predictor or self._start(session, ModelPart.blank(plan.shape))
         self._predictor.predict(plan, [])
         session.flush()
+
+    def _start(self, session: DealerSession, part: ModelPart) -> Predictor:
+        if self._codes:
+            return AdverseCodes(session, part, self._codes, {})
+        return make_predictor(session, part, self._label, (), self._reasons)
 
 
 def specify(model: api.Model, request: api.ScoreRequest, asked_by: str | None) -> ScoreSpec:
     return ScoreSpec(
-        id=new_id(), asked_by=asked_by, reasons=request.reasons, **on_model(model, request.datasets)
+        id=new_id(),
+        asked_by=asked_by,
+        reasons=request.reasons,
+        codes=request.codes,
+        **on_model(model, request.datasets),
     )
 
 
 def drive(driver: Driver, spec: ScoreSpec) -> None:
     attempt, (_, shape) = driver.attempt, driver.catalog.get(spec.base)
     driver.open()
+    codes = agree_on_codes(attempt, spec)
     driver.record(match := driver.match())
-    session, rows = ScoringSession(attempt, shape, spec.reasons), match.rows
-    needs = costs.estimate_scoring(session.plan(rows), len(spec.parties), spec.reasons)
+    session, rows = ScoringSession(attempt, shape, spec.reasons, codes), match.rows
+    needs = costs.estimate_scoring(session.plan(rows), len(spec.parties), spec.reasons, codes)
     driver.estimate(needs, stage="scoring")
     sent, _ = session.score(rows)
     attempt.finish()

@@ -9,12 +9,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from veilboost.boosting.disclosure.codes import CodedScores
 from veilboost.boosting.errors import DataError
 from veilboost.boosting.features import Feature
 from veilboost.boosting.prediction import Scores
 from veilboost.party.alignment import Tagger, read
 from veilboost.party.attempt import PartyAttempt
-from veilboost.party.jobs.score import Scorer
+from veilboost.party.jobs.score import Scorer, open_scoring
 from veilboost.party.policy import permitted_datasets
 from veilboost.party.tables import Table
 from veilboost.party.tables.rows import read_rows
@@ -26,12 +27,11 @@ from veilboost.services.steps import Ask, Ready, Scored, Select, Selected, Step
 
 
 def steps(attempt: PartyAttempt, spec: LookupSpec) -> Iterator[Step]:
-    model = attempt.load(spec.base)
-    yield from attempt.open(model)
+    part, scorer = yield from open_scoring(attempt, spec)
     attempt.party.ledger.check_rows(1, attempt.config.policy)
-    features = model.part.used_features
+    features = part.used_features
     table = None if attempt.is_label_party and spec.by_rows else read(attempt, features=features)
-    tagger, scorer = Tagger(attempt), Scorer(attempt, model.part, spec.reasons)
+    tagger = Tagger(attempt)
     if table is not None and not attempt.is_label_party:
         yield from tagger.own(table)
     attempt.done = True
@@ -114,8 +114,13 @@ class _Batch:
         if scores:
             for row, values in zip(scored.tolist(), scores.values.T.tolist(), strict=True):
                 found[row] = dict(zip(scores.names, values, strict=True))
+        codes = {}
+        if isinstance(scores, CodedScores):
+            for number, row in enumerate(scored.tolist()):
+                given = scores.given.of(number)
+                codes[row] = [api.AdverseCode(**code._asdict(), amount=amount) for code, amount in given]
         people = (
-            api.ScoredRow(id=text, matched=row in found, scores=found.get(row, {}))
+            api.ScoredRow(id=text, matched=row in found, scores=found.get(row, {}), codes=codes.get(row, []))
             for text, row in zip(self._ids, self.rows.tolist(), strict=True)
         )
         answers = [

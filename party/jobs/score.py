@@ -1,60 +1,104 @@
 """Scoring every common row of the label party's data set."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.costs import estimate_scoring
+from veilboost.boosting.disclosure.codebook import Codebook, CodesPlan, aliases, code_slots
+from veilboost.boosting.disclosure.codes import AdverseCodes, CodedScores
 from veilboost.boosting.disclosure.reasons import make_predictor
 from veilboost.boosting.model import ModelPart
 from veilboost.boosting.plans import ScoringPlan
 from veilboost.boosting.prediction import Predictor, Scores
 from veilboost.party.alignment import Alignment
 from veilboost.party.attempt import PartyAttempt
+from veilboost.party.codes import codebook
 from veilboost.party.tables import Table
 from veilboost.party.tables.scores import ScoreSheet
+from veilboost.services.errors import ServiceError
 from veilboost.services.metrics import SCORED_ROWS
-from veilboost.services.specs import ScoreSpec
-from veilboost.services.steps import Scored, Step
+from veilboost.services.specs import ScoreSpec, ScoringSpec
+from veilboost.services.steps import Scored, Slots, Step
+
+
+class Coding(NamedTuple):
+    plan: CodesPlan
+    codebook: Codebook
+
+
+def open_scoring(
+    attempt: PartyAttempt, spec: ScoringSpec
+) -> Generator[Step, None, tuple[ModelPart, "Scorer"]]:
+    """Load the model and go ahead. For adverse codes, the parties then agree on the room that each needs."""
+    model = attempt.load(spec.base)
+    part = model.part
+    if not spec.codes:
+        yield from attempt.open(model)
+        return part, Scorer(attempt, part, spec.reasons)
+    if part.shape.outputs > 1:
+        raise ServiceError(
+            "invalid",
+            f"adverse codes need a model with one score, and {spec.model} has {part.shape.outputs}; "
+            "train one for the outcome that you decide on, or ask for reasons without codes",
+        )
+    config, [dataset] = attempt.config, attempt.admission.datasets
+    codes = codebook(config.name, aliases(part), dataset, dataset.codes, config.policy.hide_column_names)
+    yield from attempt.open(model)
+    attempt.audit.reveal("padded code count", "everyone")
+    yield Slots(count=code_slots(codes))
+    plan = attempt.expect(CodesPlan)
+    if len(plan.slots) != len(spec.parties) or plan.slots[attempt.links.index] != code_slots(codes):
+        raise attempt.bad_plan()
+    attempt.accept(plan, memory=0, **dict(spec.codes_plan(plan.slots)))
+    return part, Scorer(attempt, part, spec.reasons, Coding(plan, codes))
 
 
 class Scorer:
     """Scores with one model part, any number of times, in a session of its own."""
 
-    def __init__(self, attempt: PartyAttempt, part: ModelPart, reasons: bool) -> None:
-        self._attempt, self._part, self._reasons = attempt, part, reasons
+    def __init__(
+        self, attempt: PartyAttempt, part: ModelPart, reasons: bool, coding: Coding | None = None
+    ) -> None:
+        self._attempt, self._part, self._reasons, self._coding = attempt, part, reasons, coding
         self._predictor: Predictor | None = None
 
     def score(self, table: Table, rows: NDArray[np.intp], charge: bool = True) -> Scores | None:
         """`charge` counts the rows against the budget."""
         attempt, ledger, policy = self._attempt, self._attempt.party.ledger, self._attempt.config.policy
         plan = attempt.expect(ScoringPlan)
-        memory = estimate_scoring(plan, len(attempt.spec.parties), self._reasons).party_memory_bytes
+        codes = self._coding.plan if self._coding else None
+        memory = estimate_scoring(plan, len(attempt.spec.parties), self._reasons, codes).party_memory_bytes
         margin = table.base_margin(rows, plan.shape.outputs) if attempt.is_label_party else None
         # Charged only once every party has accepted, since a job that waits for memory asks many times.
         ledger.check_rows(len(rows) * charge, policy)
         attempt.accept(plan, memory, rows=len(rows), shape=self._part.shape)
         if charge:
             ledger.charge_rows(len(rows), policy)
-        spec = attempt.spec
-        self._predictor = self._predictor or make_predictor(
-            attempt.new_session(), self._part, spec.label_index, spec.parties, self._reasons
-        )
+        self._predictor = self._predictor or self._start()
         scores = self._predictor.predict(plan, table.take(rows), margin)
         SCORED_ROWS.inc(len(rows))
         return scores
 
+    def _start(self) -> Predictor:
+        session, spec = self._attempt.new_session(), self._attempt.spec
+        if self._coding:
+            return AdverseCodes(session, self._part, *self._coding)
+        return make_predictor(session, self._part, spec.label_index, spec.parties, self._reasons)
+
 
 def steps(attempt: PartyAttempt, spec: ScoreSpec) -> Iterator[Step]:
-    model = attempt.load(spec.base)
-    yield from attempt.open(model)
-    alignment = Alignment(attempt, features=model.part.used_features)
+    part, scorer = yield from open_scoring(attempt, spec)
+    alignment = Alignment(attempt, features=part.used_features)
     table, rows = alignment.table, (yield from alignment.rows())
-    scores = Scorer(attempt, model.part, spec.reasons).score(table, rows)
+    scores = scorer.score(table, rows)
     report = Scored(cost=attempt.cost())  # on record before anyone can fetch them
     if scores:
         sheet = ScoreSheet.from_matched(table.id_name, table.ids, rows, scores.names, scores.values)
+        if isinstance(scores, CodedScores):
+            sheet = sheet.with_codes(rows, scores.given)
         attempt.party.results.save_scores(spec.id, sheet)
     attempt.done = True
     yield report

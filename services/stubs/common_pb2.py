@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19veilboost/v1/common.proto\x12\x0cveilboost.v1\x1a\x1cgoogle/protobuf/struct.proto\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"F\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x12\n\x05party\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_party\"!\n\rEvaluationSet\x12\x10\n\x08\x64\x61tasets\x18\x01 \x03(\t\"*\n\x05Offer\x12\x0f\n\x07\x64\x61taset\x18\x01 \x01(\t\x12\x10\n\x08partners\x18\x02 \x03(\t\"P\n\x0f\x44ownloadRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0c\n\x04\x66ile\x18\x02 \x01(\t\x12\x15\n\x08\x61sked_by\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x0b\n\t_asked_by\"u\n\rLookupRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tasets\x18\x02 \x03(\t\x12\x0b\n\x03ids\x18\x03 \x03(\t\x12\x0f\n\x07reasons\x18\x04 \x01(\x08\x12%\n\x04rows\x18\x05 \x03(\x0b\x32\x17.google.protobuf.Struct\"7\n\x0eLookupResponse\x12%\n\x04rows\x18\x01 \x03(\x0b\x32\x17.veilboost.v1.ScoredRow\"\x8c\x01\n\tScoredRow\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07matched\x18\x02 \x01(\x08\x12\x33\n\x06scores\x18\x03 \x03(\x0b\x32#.veilboost.v1.ScoredRow.ScoresEntry\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19veilboost/v1/common.proto\x12\x0cveilboost.v1\x1a\x1cgoogle/protobuf/struct.proto\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"F\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x12\n\x05party\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_party\"!\n\rEvaluationSet\x12\x10\n\x08\x64\x61tasets\x18\x01 \x03(\t\"*\n\x05Offer\x12\x0f\n\x07\x64\x61taset\x18\x01 \x01(\t\x12\x10\n\x08partners\x18\x02 \x03(\t\"P\n\x0f\x44ownloadRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0c\n\x04\x66ile\x18\x02 \x01(\t\x12\x15\n\x08\x61sked_by\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x0b\n\t_asked_by\"I\n\x0b\x43odeOptions\x12\x10\n\x03top\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x14\n\x07\x61\x64verse\x18\x02 \x01(\tH\x01\x88\x01\x01\x42\x06\n\x04_topB\n\n\x08_adverse\"\x9f\x01\n\rLookupRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tasets\x18\x02 \x03(\t\x12\x0b\n\x03ids\x18\x03 \x03(\t\x12\x0f\n\x07reasons\x18\x04 \x01(\x08\x12%\n\x04rows\x18\x05 \x03(\x0b\x32\x17.google.protobuf.Struct\x12(\n\x05\x63odes\x18\x06 \x01(\x0b\x32\x19.veilboost.v1.CodeOptions\"7\n\x0eLookupResponse\x12%\n\x04rows\x18\x01 \x03(\x0b\x32\x17.veilboost.v1.ScoredRow\"\xb6\x01\n\tScoredRow\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07matched\x18\x02 \x01(\x08\x12\x33\n\x06scores\x18\x03 \x03(\x0b\x32#.veilboost.v1.ScoredRow.ScoresEntry\x12(\n\x05\x63odes\x18\x04 \x03(\x0b\x32\x19.veilboost.v1.AdverseCode\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"X\n\x0b\x41\x64verseCode\x12\r\n\x05party\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x13\n\x06\x61mount\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\t\n\x07_amountb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,12 +44,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_OFFER']._serialized_end=245
   _globals['_DOWNLOADREQUEST']._serialized_start=247
   _globals['_DOWNLOADREQUEST']._serialized_end=327
-  _globals['_LOOKUPREQUEST']._serialized_start=329
-  _globals['_LOOKUPREQUEST']._serialized_end=446
-  _globals['_LOOKUPRESPONSE']._serialized_start=448
-  _globals['_LOOKUPRESPONSE']._serialized_end=503
-  _globals['_SCOREDROW']._serialized_start=506
-  _globals['_SCOREDROW']._serialized_end=646
-  _globals['_SCOREDROW_SCORESENTRY']._serialized_start=601
-  _globals['_SCOREDROW_SCORESENTRY']._serialized_end=646
+  _globals['_CODEOPTIONS']._serialized_start=329
+  _globals['_CODEOPTIONS']._serialized_end=402
+  _globals['_LOOKUPREQUEST']._serialized_start=405
+  _globals['_LOOKUPREQUEST']._serialized_end=564
+  _globals['_LOOKUPRESPONSE']._serialized_start=566
+  _globals['_LOOKUPRESPONSE']._serialized_end=621
+  _globals['_SCOREDROW']._serialized_start=624
+  _globals['_SCOREDROW']._serialized_end=806
+  _globals['_SCOREDROW_SCORESENTRY']._serialized_start=761
+  _globals['_SCOREDROW_SCORESENTRY']._serialized_end=806
+  _globals['_ADVERSECODE']._serialized_start=808
+  _globals['_ADVERSECODE']._serialized_end=896
 # @@protoc_insertion_point(module_scope)

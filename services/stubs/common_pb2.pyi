@@ -158,6 +158,37 @@ class DownloadRequest(_message.Message):
 Global___DownloadRequest: _TypeAlias = DownloadRequest  # noqa: Y015
 
 @_typing.final
+class CodeOptions(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOP_FIELD_NUMBER: _builtins.int
+    ADVERSE_FIELD_NUMBER: _builtins.int
+    top: _builtins.int
+    """The most codes for one score, 1 to 10. Default: 4."""
+    adverse: _builtins.str
+    """Which scores count against a person: "high" (the default) or "low"."""
+    def __init__(
+        self,
+        *,
+        top: _builtins.int | None = ...,
+        adverse: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_adverse", b"_adverse", "_top", b"_top", "adverse", b"adverse", "top", b"top"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_adverse", b"_adverse", "_top", b"_top", "adverse", b"adverse", "top", b"top"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__adverse: _TypeAlias = _typing.Literal["adverse"]  # noqa: Y015
+    _WhichOneofArgType__adverse: _TypeAlias = _typing.Literal["_adverse", b"_adverse"]  # noqa: Y015
+    _WhichOneofReturnType__top: _TypeAlias = _typing.Literal["top"]  # noqa: Y015
+    _WhichOneofArgType__top: _TypeAlias = _typing.Literal["_top", b"_top"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__adverse) -> _WhichOneofReturnType__adverse | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__top) -> _WhichOneofReturnType__top | None: ...
+
+Global___CodeOptions: _TypeAlias = CodeOptions  # noqa: Y015
+
+@_typing.final
 class LookupRequest(_message.Message):
     """Scores a few people at once."""
 
@@ -168,6 +199,7 @@ class LookupRequest(_message.Message):
     IDS_FIELD_NUMBER: _builtins.int
     REASONS_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
+    CODES_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A model's name or ID."""
     reasons: _builtins.bool
@@ -184,6 +216,10 @@ class LookupRequest(_message.Message):
     def rows(self) -> _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]:
         """In place of `ids`: each person's ID and the label party's columns, by name."""
 
+    @_builtins.property
+    def codes(self) -> Global___CodeOptions:
+        """Add each score's top adverse codes. Every party must allow them. An empty message takes the defaults."""
+
     def __init__(
         self,
         *,
@@ -192,10 +228,11 @@ class LookupRequest(_message.Message):
         ids: _abc.Iterable[_builtins.str] | None = ...,
         reasons: _builtins.bool = ...,
         rows: _abc.Iterable[_struct_pb2.Struct] | None = ...,
+        codes: Global___CodeOptions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["datasets", b"datasets", "ids", b"ids", "model", b"model", "reasons", b"reasons", "rows", b"rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "datasets", b"datasets", "ids", b"ids", "model", b"model", "reasons", b"reasons", "rows", b"rows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -250,22 +287,62 @@ class ScoredRow(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     MATCHED_FIELD_NUMBER: _builtins.int
     SCORES_FIELD_NUMBER: _builtins.int
+    CODES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     matched: _builtins.bool
     """False if the person takes no part in the join. There are then no scores."""
     @_builtins.property
     def scores(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
+    @_builtins.property
+    def codes(self) -> _containers.RepeatedCompositeFieldContainer[Global___AdverseCode]:
+        """If asked for. The most adverse comes first."""
+
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
         matched: _builtins.bool = ...,
         scores: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        codes: _abc.Iterable[Global___AdverseCode] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "matched", b"matched", "scores", b"scores"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "id", b"id", "matched", b"matched", "scores", b"scores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ScoredRow: _TypeAlias = ScoredRow  # noqa: Y015
+
+@_typing.final
+class AdverseCode(_message.Message):
+    """A factor that counts against a person."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PARTY_FIELD_NUMBER: _builtins.int
+    CODE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    AMOUNT_FIELD_NUMBER: _builtins.int
+    party: _builtins.str
+    """Whose columns it stands for."""
+    code: _builtins.str
+    text: _builtins.str
+    amount: _builtins.float
+    """With `reasons`: what it adds to the margin."""
+    def __init__(
+        self,
+        *,
+        party: _builtins.str = ...,
+        code: _builtins.str = ...,
+        text: _builtins.str = ...,
+        amount: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_amount", b"_amount", "amount", b"amount"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_amount", b"_amount", "amount", b"amount", "code", b"code", "party", b"party", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__amount: _TypeAlias = _typing.Literal["amount"]  # noqa: Y015
+    _WhichOneofArgType__amount: _TypeAlias = _typing.Literal["_amount", b"_amount"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__amount) -> _WhichOneofReturnType__amount | None: ...
+
+Global___AdverseCode: _TypeAlias = AdverseCode  # noqa: Y015

@@ -123,6 +123,7 @@ class ScoreRequest(_message.Message):
     DATASETS_FIELD_NUMBER: _builtins.int
     REQUEST_KEY_FIELD_NUMBER: _builtins.int
     REASONS_FIELD_NUMBER: _builtins.int
+    CODES_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A model's name or ID."""
     request_key: _builtins.str
@@ -132,6 +133,10 @@ class ScoreRequest(_message.Message):
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """One "party/dataset" for each of the model's parties."""
 
+    @_builtins.property
+    def codes(self) -> _common_pb2.CodeOptions:
+        """Add each score's top adverse codes. Every party must allow them. An empty message takes the defaults."""
+
     def __init__(
         self,
         *,
@@ -139,10 +144,11 @@ class ScoreRequest(_message.Message):
         datasets: _abc.Iterable[_builtins.str] | None = ...,
         request_key: _builtins.str | None = ...,
         reasons: _builtins.bool = ...,
+        codes: _common_pb2.CodeOptions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_request_key", b"_request_key", "request_key", b"request_key"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_request_key", b"_request_key", "codes", b"codes", "request_key", b"request_key"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_request_key", b"_request_key", "datasets", b"datasets", "model", b"model", "reasons", b"reasons", "request_key", b"request_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_request_key", b"_request_key", "codes", b"codes", "datasets", b"datasets", "model", b"model", "reasons", b"reasons", "request_key", b"request_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__request_key: _TypeAlias = _typing.Literal["request_key"]  # noqa: Y015
     _WhichOneofArgType__request_key: _TypeAlias = _typing.Literal["_request_key", b"_request_key"]  # noqa: Y015
@@ -323,6 +329,7 @@ class Job(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     HOLDOUT_FIELD_NUMBER: _builtins.int
     REASONS_FIELD_NUMBER: _builtins.int
+    CODES_FIELD_NUMBER: _builtins.int
     GAINS_FIELD_NUMBER: _builtins.int
     EVALUATIONS_FIELD_NUMBER: _builtins.int
     EVALUATION_ROWS_FIELD_NUMBER: _builtins.int
@@ -380,6 +387,8 @@ class Job(_message.Message):
     @_builtins.property
     def error(self) -> _common_pb2.Failure: ...
     @_builtins.property
+    def codes(self) -> _common_pb2.CodeOptions: ...
+    @_builtins.property
     def gains(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """Of an importance job: each party's total gain."""
 
@@ -423,6 +432,7 @@ class Job(_message.Message):
         error: _common_pb2.Failure | None = ...,
         holdout: _builtins.float | None = ...,
         reasons: _builtins.bool = ...,
+        codes: _common_pb2.CodeOptions | None = ...,
         gains: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         evaluations: _abc.Iterable[_common_pb2.EvaluationSet] | None = ...,
         evaluation_rows: _abc.Iterable[_builtins.int] | None = ...,
@@ -431,9 +441,9 @@ class Job(_message.Message):
         spec: _struct_pb2.Struct | None = ...,
         matched: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "asked_by", b"asked_by", "created", b"created", "error", b"error", "estimate", b"estimate", "finished", b"finished", "holdout", b"holdout", "params", b"params", "rounds_kept", b"rounds_kept", "rows", b"rows", "setup_seconds", b"setup_seconds", "spec", b"spec"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "asked_by", b"asked_by", "codes", b"codes", "created", b"created", "error", b"error", "estimate", b"estimate", "finished", b"finished", "holdout", b"holdout", "params", b"params", "rounds_kept", b"rounds_kept", "rows", b"rows", "setup_seconds", b"setup_seconds", "spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "asked_by", b"asked_by", "attempts", b"attempts", "created", b"created", "datasets", b"datasets", "error", b"error", "estimate", b"estimate", "evaluation_rows", b"evaluation_rows", "evaluations", b"evaluations", "finished", b"finished", "gains", b"gains", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "matched", b"matched", "metrics", b"metrics", "model", b"model", "params", b"params", "party_rows", b"party_rows", "reasons", b"reasons", "rounds_done", b"rounds_done", "rounds_kept", b"rounds_kept", "rows", b"rows", "seconds", b"seconds", "setup_seconds", b"setup_seconds", "spec", b"spec", "stage", b"stage", "state", b"state", "traffic_bytes", b"traffic_bytes", "trees", b"trees"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "asked_by", b"asked_by", "attempts", b"attempts", "codes", b"codes", "created", b"created", "datasets", b"datasets", "error", b"error", "estimate", b"estimate", "evaluation_rows", b"evaluation_rows", "evaluations", b"evaluations", "finished", b"finished", "gains", b"gains", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "matched", b"matched", "metrics", b"metrics", "model", b"model", "params", b"params", "party_rows", b"party_rows", "reasons", b"reasons", "rounds_done", b"rounds_done", "rounds_kept", b"rounds_kept", "rows", b"rows", "seconds", b"seconds", "setup_seconds", b"setup_seconds", "spec", b"spec", "stage", b"stage", "state", b"state", "traffic_bytes", b"traffic_bytes", "trees", b"trees"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
     _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015

@@ -105,6 +105,7 @@ class OwnJob(_message.Message):
     FILES_FIELD_NUMBER: _builtins.int
     HOLDOUT_FIELD_NUMBER: _builtins.int
     REASONS_FIELD_NUMBER: _builtins.int
+    CODES_FIELD_NUMBER: _builtins.int
     RELEASED_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
@@ -146,6 +147,8 @@ class OwnJob(_message.Message):
         """What Download offers."""
 
     @_builtins.property
+    def codes(self) -> _common_pb2.CodeOptions: ...
+    @_builtins.property
     def evaluations(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.EvaluationSet]: ...
     @_builtins.property
     def spec(self) -> _struct_pb2.Struct:
@@ -171,6 +174,7 @@ class OwnJob(_message.Message):
         files: _abc.Iterable[_builtins.str] | None = ...,
         holdout: _builtins.float | None = ...,
         reasons: _builtins.bool = ...,
+        codes: _common_pb2.CodeOptions | None = ...,
         released: _builtins.bool = ...,
         dry_run: _builtins.bool = ...,
         base: _builtins.str | None = ...,
@@ -179,9 +183,9 @@ class OwnJob(_message.Message):
         spec: _struct_pb2.Struct | None = ...,
         history: _abc.Iterable[_struct_pb2.Struct] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_base", b"_base", "_error", b"_error", "_holdout", b"_holdout", "asked_by", b"asked_by", "base", b"base", "created", b"created", "error", b"error", "holdout", b"holdout", "params", b"params", "spec", b"spec", "summary", b"summary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_base", b"_base", "_error", b"_error", "_holdout", b"_holdout", "asked_by", b"asked_by", "base", b"base", "codes", b"codes", "created", b"created", "error", b"error", "holdout", b"holdout", "params", b"params", "spec", b"spec", "summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_base", b"_base", "_error", b"_error", "_holdout", b"_holdout", "asked_by", b"asked_by", "base", b"base", "created", b"created", "datasets", b"datasets", "dry_run", b"dry_run", "error", b"error", "evaluations", b"evaluations", "files", b"files", "history", b"history", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "model", b"model", "params", b"params", "reasons", b"reasons", "released", b"released", "spec", b"spec", "state", b"state", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_base", b"_base", "_error", b"_error", "_holdout", b"_holdout", "asked_by", b"asked_by", "base", b"base", "codes", b"codes", "created", b"created", "datasets", b"datasets", "dry_run", b"dry_run", "error", b"error", "evaluations", b"evaluations", "files", b"files", "history", b"history", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "model", b"model", "params", b"params", "reasons", b"reasons", "released", b"released", "spec", b"spec", "state", b"state", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
     _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015
@@ -246,6 +250,26 @@ class OwnModel(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class AliasesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     DATASETS_FIELD_NUMBER: _builtins.int
@@ -263,6 +287,7 @@ class OwnModel(_message.Message):
     APPROVED_FIELD_NUMBER: _builtins.int
     DELETED_FIELD_NUMBER: _builtins.int
     JOIN_FIELD_NUMBER: _builtins.int
+    ALIASES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
     label_party: _builtins.str
@@ -295,6 +320,10 @@ class OwnModel(_message.Message):
     def deleted(self) -> _timestamp_pb2.Timestamp:
         """Its part can be restored for 30 days from then."""
 
+    @_builtins.property
+    def aliases(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Each column's adverse code, if the config gives it no other."""
+
     def __init__(
         self,
         *,
@@ -315,10 +344,11 @@ class OwnModel(_message.Message):
         approved: _builtins.bool = ...,
         deleted: _timestamp_pb2.Timestamp | None = ...,
         join: _builtins.str = ...,
+        aliases: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "deleted", b"deleted", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "params", b"params"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "approved", b"approved", "asked_by", b"asked_by", "classes", b"classes", "created", b"created", "datasets", b"datasets", "deleted", b"deleted", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "join", b"join", "label_party", b"label_party", "name", b"name", "outputs", b"outputs", "params", b"params", "rounds", b"rounds", "rows", b"rows", "split_counts", b"split_counts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "aliases", b"aliases", "approved", b"approved", "asked_by", b"asked_by", "classes", b"classes", "created", b"created", "datasets", b"datasets", "deleted", b"deleted", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "join", b"join", "label_party", b"label_party", "name", b"name", "outputs", b"outputs", "params", b"params", "rounds", b"rounds", "rows", b"rows", "split_counts", b"split_counts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
     _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015
