@@ -1,13 +1,16 @@
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.boosting.disclosure.coding import PARTIES, codebooks, give_codes
 from tests.boosting.disclosure.support import counted, explain, exported, named_matrix, trained
-from tests.boosting.oracle import make_data, score, train_shared, train_xgboost
+from tests.boosting.oracle import Data, make_data, score, train_shared, train_xgboost
 from veilboost.boosting.disclosure import codes, credits
 from veilboost.boosting.disclosure.codebook import MAX_CODE_BYTES, MAX_TEXT_BYTES, NO_CODE, Code, aliases
+from veilboost.boosting.model import ModelPart
 from veilboost.mpc import ranking
 
 
@@ -98,3 +101,13 @@ def test_an_alias_belongs_to_a_model_and_owes_nothing_to_the_name():
     renamed = replace(part, features=tuple(replace(one, name=one.name * 2) for one in part.features))
     assert list(aliases(part).values()) == list(aliases(renamed).values())
     assert len({*aliases(part).values(), *aliases(other).values()}) == 4
+
+
+def test_a_model_of_format_1_with_categories():
+    folder = Path(__file__).parents[1] / "stored"
+    parts = [ModelPart.from_bytes((folder / f"format1-party{n}.part").read_bytes(), n, 2) for n in range(2)]
+    table = np.array(json.loads((folder / "format1.json").read_text())["rows"], np.float32)
+    rows, books, shape = Data(table, None, categorical=(0,)), codebooks(parts), parts[0].shape
+    booster = exported(parts, {"rounds": shape.rounds, "max_depth": shape.depth})
+    given = give_codes(parts, rows.tables(2), books)[0].given
+    assert_ranked(given, books, contributions(booster, named_matrix(rows, booster)))
