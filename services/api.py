@@ -14,6 +14,7 @@ from pydantic import (
     computed_field,
     model_validator,
 )
+from pydantic_core import to_json
 
 from veilboost.boosting.disclosure.codebook import CodeOptions
 from veilboost.boosting.params import Params
@@ -81,11 +82,16 @@ class LookupOptions(Request):
     codes: WithCodes = None
 
 
+def _id_text(given: Any) -> Any:
+    """An ID of several columns is a list, and travels as its JSON text."""
+    return to_json(given).decode() if isinstance(given, list | tuple) else given
+
+
 class People(Request):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     ids: Annotated[
-        tuple[Annotated[str, StringConstraints(max_length=256)], ...],
+        tuple[Annotated[str, StringConstraints(max_length=256), BeforeValidator(_id_text)], ...],
         Field(max_length=MAX_LOOKUP_IDS, description="Of people in the label party's data set."),
         BeforeValidator(at_most(MAX_LOOKUP_IDS, "IDs")),
     ] = ()

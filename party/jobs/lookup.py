@@ -18,7 +18,7 @@ from veilboost.party.attempt import PartyAttempt
 from veilboost.party.jobs.score import Scorer, open_scoring
 from veilboost.party.policy import permitted_datasets
 from veilboost.party.tables import Table
-from veilboost.party.tables.rows import read_rows
+from veilboost.party.tables.rows import read_rows, stack
 from veilboost.party.tickets import Ticket
 from veilboost.services import api
 from veilboost.services.errors import ServiceError
@@ -132,18 +132,12 @@ class _Batch:
         return tuple(answers) if self._released else ()
 
     def _read(self) -> Table:
-        try:
-            return self._table(self._tickets)
-        except DataError:
-            for ticket in self._tickets:
-                try:
-                    self._table([ticket])
-                except DataError as error:  # it quotes the request, and goes back to whoever sent that
-                    ticket.failure = api.Failure(
-                        code="data", message=error.detail, party=self._attempt.party.name
-                    )
-        return self._table([ticket for ticket in self._tickets if not ticket.failure])
-
-    def _table(self, tickets: Sequence[Ticket]) -> Table:
-        rows = [row for ticket in tickets for row in ticket.people.rows]
-        return read_rows(self._attempt.admission.datasets[0], rows, self._features)
+        """Each request alone, so that one caller's dates do not settle how another's are read."""
+        party, [dataset] = self._attempt.party.name, self._attempt.admission.datasets
+        tables = [read_rows(dataset, [], self._features)]
+        for ticket in self._tickets:
+            try:
+                tables.append(read_rows(dataset, ticket.people.rows, self._features))
+            except DataError as error:  # it quotes the request, and goes back to whoever sent that
+                ticket.failure = api.Failure(code="data", message=error.detail, party=party)
+        return stack(tables)
