@@ -87,7 +87,9 @@ def test_lookups_give_codes_and_with_reasons_their_amounts(cluster, datasets, am
         assert row.scores["reason_telco"] == pytest.approx(amounts[row.id]["telco", "-T"], abs=1e-5)
     headers = {"Authorization": f"Bearer {cluster.token}"}
     answer = httpx.post(f"http://{cluster.rest}/v1/lookup", json=asked | {"ids": people[:1]}, headers=headers)
-    assert answer.json()["rows"][0]["codes"] == [one.model_dump() for one in rows[0].codes]
+    # Another session may round each node's mean one step of 2^-32 the other way.
+    same = [pytest.approx(one.model_dump(), abs=1e-8) for one in rows[0].codes]
+    assert answer.json()["rows"][0]["codes"] == same
 
 
 def test_codes_need_their_own_consent_and_hide_names_by_default(cluster, datasets, amounts):
