@@ -40,6 +40,7 @@ class Header(BaseModel):
     spec: TrainSpec
     data: str = Field(description="The fingerprint of the table that it was trained on.")
     evaluations: tuple[str, ...] = Field(default=(), description="And those of its evaluation sets.")
+    matched_apart: tuple[str, ...] = Field(default=(), description="The partners named in its `match`.")
     rows: int | None = None
     held_out_rows: int | None = None
     origins: tuple[str, ...] = Field(default=(), description="The attempt that grew each of its last rounds.")

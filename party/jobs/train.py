@@ -57,7 +57,12 @@ class Training:
         inputs = yield from self._read()
         data, *evaluated = inputs.fingerprints
         header = Header(
-            party=party.name, spec=spec, data=data, evaluations=tuple(evaluated), rows=inputs.counts[0]
+            party=party.name,
+            spec=spec,
+            data=data,
+            evaluations=tuple(evaluated),
+            matched_apart=attempt.matched_apart,
+            rows=inputs.counts[0],
         )
         checkpoints = Checkpoints(
             party.models, header, self._base.part if self._base else None, attempt.links.attempt
