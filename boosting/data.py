@@ -63,7 +63,7 @@ class Targets:
 
     @property
     def weighted(self) -> bool:
-        return self.weights is not None or self.scale_pos_weight != 1 or self.held_out is not None
+        return self.weights is not None or self.scale_pos_weight != 1
 
     @property
     def one_hot(self) -> Floats:

@@ -144,7 +144,10 @@ class Objective(ABC):
     @property
     def formats(self) -> list[tuple[int, Ring]]:
         """The point and ring of each of an encoding's constants."""
-        return [(MARGIN_POINT, NARROW)] + [(self.precision.point, WIDE)] * self.weighted
+        if self.weighted:
+            return [(MARGIN_POINT, NARROW), (self.precision.point, WIDE)]
+        # Without weights, held-out rows need only a factor of 0 or 1, which is cheaper.
+        return [(MARGIN_POINT, NARROW)] + [(0, NARROW)] * bool(self.plan.held_out_rows)
 
     @abstractmethod
     def encode(self, labels: Floats, weights: Floats, margin: Floats, scale: Floats) -> Encoding:
@@ -164,11 +167,12 @@ class Objective(ABC):
 
     def _encode_weighted(self, labels: Floats, weights: Floats, headroom: float = 1) -> Encoding:
         if not self.weighted:
-            return Encoding((labels,), 1.0)
+            return Encoding((labels, weights)[: len(self.formats)], 1.0)
         unit = max(float(weights.mean()) * headroom, self._least_unit)
         return Encoding((labels, weights / unit), unit)
 
     def _weigh(self, values: Shared, constants: list[Shared], ring: Ring = NARROW) -> Shared:
         """As integers, values are below 2^62 and weights below 2^61."""
-        weighted = values.widened() * constants[1] if self.weighted else values
-        return weighted.rounded(self.precision.point, ring)
+        for weights in constants[1:]:
+            values = values.widened(weights.ring) * weights
+        return values.rounded(self.precision.point, ring)

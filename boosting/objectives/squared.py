@@ -105,5 +105,5 @@ class SquaredError(Objective):
             g, mass = g.rounded(point, NARROW), g - g * negative * 2
         else:
             g = self._weigh(residual, constants)
-        h = constants[1].rounded(point, NARROW) if self.weighted else Shared.public(session, 1, point)
+        h = constants[1].rounded(point, NARROW) if constants[1:] else Shared.public(session, 1, point)
         return Gradients(Shared.stack([g, h.broadcast(g.shape)]), mass)

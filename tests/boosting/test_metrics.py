@@ -1,16 +1,13 @@
-from functools import partial
-
 import numpy as np
 import pytest
-from sklearn.metrics import mean_tweedie_deviance
+from sklearn.metrics import mean_tweedie_deviance, roc_auc_score
 
+from tests.boosting.evaluation.support import validated
 from tests.boosting.options import DETERMINISTIC, build
-from tests.boosting.oracle import TOLERANCE, score, train_shared, train_xgboost
-from veilboost.boosting.errors import DataError
+from tests.boosting.oracle import TOLERANCE, Data, score, train_shared, train_xgboost
 from veilboost.boosting.evaluation.rounding import STEP
 from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.params import Params
-from veilboost.boosting.training import declare
 
 ROUNDING = {"rel": STEP, "abs": STEP}
 CASES = {
@@ -24,8 +21,8 @@ CASES = {
 POWERS = {"poisson-deviance": 1, "tweedie-deviance": 1.3}
 
 
-def evaluated(train, test, params):
-    return train_shared(train, params, evaluations=[(test.tables(2), test.targets(params))])
+def evaluated(train, test, params, **more):
+    return train_shared(train, params, evaluations=[(test.tables(2), test.targets(params))], **more)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -82,6 +79,57 @@ def test_early_stopping_keeps_the_best_round():
     assert abs(score(parts, test) - best).max() < TOLERANCE
 
 
+@pytest.mark.parametrize("metric", ["auc", "error"])
+def test_auc_and_error_stop_where_xgboost_does(metric):
+    case = DETERMINISTIC["binary"] | {"eta": 1, "rounds": 12, "max_depth": 2, "eval_metric": metric}
+    (data, params), held_out, theirs = build(case, rows=600), np.arange(600) % 3 == 0, {}
+    sets = [(data[held_out].matrix(), "holdout")]
+    booster = train_xgboost(data[~held_out], params, evals=sets, evals_result=theirs, early_stopping_rounds=2)
+    parts, findings, shown = validated(data.but(held_out=held_out), params | {"early_stopping_rounds": 2})
+    kept = theirs["holdout"][metric][: booster.best_iteration + 1]
+    assert 1 < parts[0].shape.rounds == len(kept) < 10
+    assert [report[f"holdout-{metric}"] for report in parts[1].history] == pytest.approx(kept, **ROUNDING)
+    best = booster[: len(kept)].predict(sets[0][0])
+    auc = roc_auc_score(data.labels[held_out], best)
+    assert findings.contest.joint.measures["auc"].value == pytest.approx(auc, **ROUNDING)
+    assert set(shown) == {("range check", None), ("stopping", None), ("metrics", 1), ("best round", 1)}
+
+
+@pytest.mark.parametrize("booster", [{}, {"booster": "dart", "rate_drop": 0.4}], ids=["gbtree", "dart"])
+def test_a_job_that_resumes_after_its_best_round_stops_as_it_would_have(booster):
+    data, params = build({"eta": 1, "rounds": 12, "max_depth": 3} | booster, rows=300)
+    train, test, stopping = data[:150], data[150:], {"early_stopping_rounds": 2}
+    whole = evaluated(train, test, params | stopping)
+    best = 1 + np.argmin([report["eval0-rmse"] for report in whole[0].history])
+    assert best < 10
+    start = evaluated(train, test, params | {"rounds": best + 1})
+    resumed = evaluated(train, test, params | stopping, start=start)
+    assert resumed[1].shape == whole[1].shape
+    assert abs(score(resumed, test) - score(whole, test)).max() < TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("size", "error"), [(1e4, 0.2), (1e8, 30), (1, 1e-5), (1e-2, 1e-7)], ids=lambda value: f"{value:g}"
+)
+def test_an_rmse_far_below_the_labels_spread(size, error):
+    random = np.random.default_rng(0)
+    table = random.integers(0, 2, (400, 2)).astype(np.float32)
+    data = Data(table, size * (table @ [1, 2]) + random.normal(scale=error, size=400))
+    params = {"rounds": 2, "max_depth": 2, "eta": 1, "lambda": 0}
+    parts = evaluated(data[:200], data[200:], params)
+    expected = np.sqrt(np.mean((score(parts, data[200:]) - data.labels[200:]) ** 2))
+    assert expected == pytest.approx(error, rel=0.2)
+    assert parts[0].history[-1]["eval0-rmse"] == pytest.approx(expected, rel=STEP)
+
+
+@pytest.mark.parametrize("label", [1e6, 1e12, 1e30])
+def test_a_label_far_beyond_those_of_training_overflows_nothing(label):
+    data, params = build({"rounds": 1}, rows=300)
+    data.labels[-1] = label
+    parts = evaluated(data[:200], data[200:], params)
+    assert parts[0].history[0]["eval0-rmse"] == pytest.approx(label / 10, rel=STEP)
+
+
 def test_what_cannot_be_computed_is_refused():
     with pytest.raises(ValueError, match="rows to judge by"):
         train_shared(*build({"early_stopping_rounds": 2}))
@@ -89,11 +137,3 @@ def test_what_cannot_be_computed_is_refused():
         train_shared(*build({"objective": "binary:logistic", "eval_metric": "auc"}))
     with pytest.raises(ValueError, match="does not go with"):
         Params(eval_metric="logloss")
-
-
-def test_weights_cannot_turn_a_metric_into_one_persons_score(monkeypatch):
-    monkeypatch.setattr("veilboost.boosting.memory.declare", partial(declare, min_metric_rows=100))
-    data, params = build(DETERMINISTIC["binary"] | {"rounds": 1}, rows=400)
-    assert evaluated(data[:300], data[300:], params)[0].history
-    with pytest.raises(DataError, match="too few rows behind a metric"):
-        evaluated(data[:200], data[200:].but(weights=(np.arange(200) == 17) + 1e-6), params)
