@@ -63,7 +63,7 @@ class Federation(Connection):
 
     @translated()
     def model(self, name: str | None = None) -> Model:
-        """A stored model, by name or ID. Without one, the newest."""
+        """A stored model, by name, NAME@VERSION or ID. Without one, the newest."""
         if name is not None:
             return Model(self, self.coordinator.model(name))
         for model in self.models():
@@ -74,6 +74,16 @@ class Federation(Connection):
     def models(self) -> list[Model]:
         """Newest first."""
         return [Model(self, info) for info in self.coordinator.models()]
+
+    @translated()
+    def promote(self, model: Model | str) -> Model:
+        """Move a name to this version, if every party has approved it. A name alone means its newest."""
+        return Model(self, self.coordinator.promote(model if isinstance(model, str) else model.id))
+
+    @translated()
+    def rollback(self, name: str) -> Model:
+        """Move a name back to the version that held it before, and return that version."""
+        return Model(self, self.coordinator.rollback(name))
 
     def private_params(self, params: dict[str, Any], settings: dict[str, dict[str, Any]], label: str) -> None:
         """Move the parameters that belong in a party's own config from `params` to its `settings`."""

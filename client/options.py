@@ -21,6 +21,7 @@ class CommonKeywords(TypedDict, total=False):
         str | None,
         Flag("With left, use all the label party's rows, also those that a partner lacks.", "inner|left"),
     ]
+    new_version: Annotated[bool, Flag("Add a version under that name, for `models promote`.")]
     holdout: Annotated[
         float | None, Flag("Validate on this share of the rows, beside the label party alone.", "SHARE")
     ]

@@ -1,8 +1,9 @@
-"""Which models exist. The parties' parts are the truth, and the store's list follows them."""
+"""Which models exist, and which version holds each name. The parties are the truth, and the store follows."""
 
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -13,10 +14,10 @@ from veilboost.coordinator.store import Store
 from veilboost.services.api import Model
 from veilboost.services.errors import ServiceError
 from veilboost.services.logs import log, note
-from veilboost.services.names import party_of
-from veilboost.services.steps import HeldPart
+from veilboost.services.names import party_of, split_version
+from veilboost.services.steps import HeldPart, Inventory
 
-Parts = Mapping[str, Mapping[str, HeldPart | None]]  # by party, and then by model
+Inventories = Mapping[str, Inventory]  # by party
 
 _START_SECONDS = 3  # how long after the start callers wait for the parties' first answers
 
@@ -27,19 +28,38 @@ class Catalog:
         self.orders = Orders(store, network, parties)
         self._lock = threading.Lock()
         self._fresh = threading.Event()
+        self._heard: set[str] = set()
+        self._hearing = threading.Condition()
         self._started = time.monotonic()
 
     def find(self, model: str) -> tuple[Model, ModelShape] | None:
-        if not (found := self._store.find_model(model)):
+        found = self._store.find_model(model)
+        if not found:
             self.await_start()
-        return found or self._store.find_model(model)
-
-    def get(self, model: str) -> tuple[Model, ModelShape]:
-        if found := self.find(model):
+        elif model != found[0].id and not self._heard.issuperset(map(party_of, found[0].datasets)):
+            self._await_any(found[0])
+        else:
             return found
-        raise ServiceError(
-            "not_found", f"there is no model {model[:70]!r}; list the models to see their names"
-        )
+        return self._store.find_model(model)
+
+    def get(self, model: str, sees: Callable[[Iterable[str]], bool] = bool) -> tuple[Model, ModelShape]:
+        """`sees` says from its data sets whether the caller may know of a model."""
+        if (found := self.find(model)) and sees(found[0].datasets):
+            return found
+        name, version = split_version(model)
+        others = ", ".join(other.reference for other in self._store.named(name) if sees(other.datasets))
+        if not others:
+            text = f"there is no model {model[:80]!r} that this token sees; `veilboost models` lists them"
+        elif version:
+            text = f"there is no {model}; there are {others}"
+        else:
+            text = f"no version holds the name {name} any more; `veilboost models promote` one of {others}"
+        raise ServiceError("not_found", text)
+
+    def hear(self, parties: Iterable[str]) -> None:
+        """Before a name is given out, learn what these parties know of it."""
+        if not self._heard.issuperset(parties):
+            self.refresh()
 
     def await_start(self) -> None:
         self._fresh.wait(self._started + _START_SECONDS - time.monotonic())
@@ -59,51 +79,76 @@ class Catalog:
         with self._lock:
             self._fresh.clear()
             given, unsettled = self._store.orders_given, self._store.unsettled()
-            parts = self._ask(self._parties)
+            inventories = self._ask(self._parties)
             with self._store.changing():
-                if self._store.orders_given != given:  # the answers may be from before that order
-                    return
-                self._forget_dead(parts, unsettled)
-                self._learn(parts, unsettled)
-            if len(parts) == len(self._parties):
+                for inventory in inventories.values():
+                    for versions in inventory.versions.values():
+                        self._store.learn_versions(versions)
+                current = self._store.orders_given == given  # or else the answers may be from before an order
+                if current:
+                    self._forget_dead(inventories, unsettled)
+                    self._learn(inventories, unsettled)
+                    self._remind(inventories, unsettled)
+            with self._hearing:
+                self._heard |= inventories.keys()
+                self._hearing.notify_all()
+            if current and len(inventories) == len(self._parties):
                 self._fresh.set()
 
     def awaited_for(self, new: Model, older: Model) -> str | None:
         """A party whose approval `new` lacks, if `older` could go on scoring meanwhile."""
-        parts = self._ask({*map(party_of, new.datasets + older.datasets)})
-
-        def lacking(model: Model, silence_counts: bool) -> str | None:
-            for party in map(party_of, model.datasets):
-                part = parts.get(party, {}).get(model.id)
-                if not (part and part.approved) and (silence_counts or party in parts):
-                    return party
+        inventories = self._ask({*map(party_of, new.datasets + older.datasets)})
+        if any(party in inventories for party in _unapproving(older, inventories)):
             return None
+        return next(iter(_unapproving(new, inventories)), None)
 
-        return None if lacking(older, silence_counts=False) else lacking(new, silence_counts=True)
+    def check_approved(self, model: Model) -> None:
+        inventories = self._ask({*map(party_of, model.datasets)})
+        for party in _unapproving(model, inventories):
+            if party not in inventories:
+                text = f"{party} is unreachable, so the name stays where it is; run `veilboost doctor`"
+                raise ServiceError("unavailable", text, party)
+            text = (
+                f"{model.reference} cannot get the name until {party}'s owner approves it: "
+                f"`veilboost owner approve --model {model.reference}`"
+            )
+            raise ServiceError("refused", text, party)
 
-    def _ask(self, parties: Collection[str]) -> Parts:
+    def _await_any(self, model: Model) -> None:
+        """The store may be from a backup, so a name counts only once one of its parties has confirmed it."""
+        parties = list(map(party_of, model.datasets))
+        with self._hearing:
+            self._hearing.wait_for(
+                lambda: self._heard.issuperset(parties), self._started + _START_SECONDS - time.monotonic()
+            )
+            if not self._hearing.wait_for(lambda: self._heard.intersection(parties), _START_SECONDS):
+                text = f"no party of {model.name} is reachable to confirm its version; run `veilboost doctor`"
+                raise ServiceError("unavailable", text)
+
+    def _ask(self, parties: Collection[str]) -> Inventories:
         """Those that do not answer are left out."""
-        parts = {}
+        inventories = {}
 
         def ask(party: str) -> None:
             with suppress(ServiceError):
-                parts[party] = self._network.party(party).inventory().parts
+                inventories[party] = self._network.party(party).inventory()
 
         with ThreadPoolExecutor(len(parties) + 1) as pool:
             list(pool.map(ask, parties))
-        return parts
+        return inventories
 
-    def _forget_dead(self, parts: Parts, unsettled: set[str]) -> None:
+    def _forget_dead(self, inventories: Inventories, unsettled: set[str]) -> None:
         for model in self._store.models():
-            lacking = [p for p in map(party_of, model.datasets) if p in parts and model.id not in parts[p]]
+            answered = (party for party in map(party_of, model.datasets) if party in inventories)
+            lacking = [party for party in answered if model.id not in inventories[party].parts]
             if lacking and model.id not in unsettled:
                 self._store.forget_model(model.id)
                 note("model unlisted: a party has no part of it", job=model.id, parties=lacking)
 
-    def _learn(self, parts: Parts, unsettled: set[str]) -> None:
+    def _learn(self, inventories: Inventories, unsettled: set[str]) -> None:
         whole = []
-        for party, own in parts.items():
-            for model, part in own.items():
+        for party, inventory in inventories.items():
+            for model, part in inventory.parts.items():
                 if (
                     not part
                     or party != part.model.label_party
@@ -111,15 +156,37 @@ class Catalog:
                     or self._store.find_model(model)
                 ):
                     continue
-                held = [parts.get(other, {}).get(model) for other in map(party_of, part.model.datasets)]
+                held = _parts(part.model, inventories).values()
                 alike = [one for one in held if one and one.seal == part.seal]
                 # Parts that are only sealed belong to their job, while the store knows of it.
                 if len(alike) == len(held) and (
                     any(one.kept for one in alike) or not self._store.has_job(model)
                 ):
-                    whole.append((all(one.approved for one in alike), part))
-        # Of several with one name, it goes to the newest that can score. The others go by their IDs.
-        for _, part in sorted(whole, key=lambda found: (found[0], found[1].model.created), reverse=True):
-            name = part.model.id if self._store.find_model(part.model.name) else part.model.name
-            self._store.add_model(part.model.model_copy(update={"name": name}), part.shape)
+                    whole.append(part)
+        names = Counter(part.model.name for part in whole)
+        for part in sorted(whole, key=lambda part: part.model.created):
+            # If nobody has a record of the name, it goes to a model only when there is no other to choose.
+            name = part.model.name
+            self._store.add_model(part.model, part.shape, names[name] == 1 and not self._store.versions(name))
             note("model learned from the parties", job=part.model.id, name=name)
+
+    def _remind(self, inventories: Inventories, unsettled: set[str]) -> None:
+        """A party that was upgraded, or restored from a backup, is told how each name stands."""
+        for model in self._store.models():
+            if model.id in unsettled or not (versions := self._store.versions(model.name)):
+                continue
+            answered = inventories.keys() & map(party_of, model.datasets)
+            copies = (inventories[party].versions.get(model.name) for party in answered)
+            if any(not copy or copy.revision < versions.revision for copy in copies):
+                self._store.order_kept(model, versions)
+
+
+def _parts(model: Model, inventories: Inventories) -> dict[str, HeldPart | None]:
+    return {
+        party: inventories[party].parts.get(model.id) if party in inventories else None
+        for party in map(party_of, model.datasets)
+    }
+
+
+def _unapproving(model: Model, inventories: Inventories) -> list[str]:
+    return [party for party, part in _parts(model, inventories).items() if not (part and part.approved)]

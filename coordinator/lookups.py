@@ -60,7 +60,7 @@ class _Queue:
     """One thread serves it, until it is closed."""
 
     def __init__(self, spec: LookupSpec, shape: ModelShape, network: Network) -> None:
-        self._spec, self._shape, self._network = spec, shape, network
+        self.spec, self._shape, self._network = spec, shape, network
         self._changed = threading.Condition()
         self._waiting: deque[_Waiting] = deque()
         self._closed = False
@@ -118,7 +118,7 @@ class _Queue:
                 self._drop()
                 self._waiting.extendleft(reversed(batch))
                 batch.clear()
-        self._open = OpenLookup(self._spec, self._shape, self._network)
+        self._open = OpenLookup(self.spec, self._shape, self._network)
         self._score(self._open, batch)
 
     def _score(self, serving: OpenLookup, batch: list[_Waiting]) -> None:
@@ -128,7 +128,7 @@ class _Queue:
         asks = [waiting.ask for waiting in batch]
         if serving.select(asks):
             if not self._refresh or time.monotonic() > self._refresh.retry_at:
-                self._refresh = _Refresh(self._spec, self._shape, self._network)
+                self._refresh = _Refresh(self.spec, self._shape, self._network)
             if serving.table_rows <= _SMALL_ROWS:
                 self._refresh.join()
                 if fresh := self._swap():
@@ -176,6 +176,11 @@ class Lookups:
                 queue.last_used = time.monotonic()
             if len(self._queues) > MAX_WARM:
                 self.expire()
+
+    def serving(self, model: str | None) -> list[LookupSpec]:
+        """The kinds of lookup that are open on the model of this ID."""
+        with self._lock:
+            return [queue.spec for queue in self._queues.values() if queue.warm and queue.spec.base == model]
 
     def expire(self) -> None:
         """Close the queues that have been idle too long, and the oldest of too many."""

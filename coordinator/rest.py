@@ -123,6 +123,14 @@ def _routes(coordinator: Coordinator, tokens: Tokens) -> APIRouter:
     def get_model(call: Request, model: str) -> api.Model:
         return coordinator.model(model, _access(call))
 
+    @routes.post("/models/{model}/promote", summary="Move a name to this version, or else to its newest")
+    def promote_model(model: str, call: Request) -> api.Model:
+        return coordinator.promote(model, _access(call))
+
+    @routes.post("/models/{model}/rollback", summary="Move a name back to the version that held it before")
+    def rollback_model(model: str, call: Request) -> api.Model:
+        return coordinator.rollback(model, _access(call))
+
     @routes.delete("/models/{model}", status_code=204)
     def delete_model(call: Request, model: str) -> None:
         coordinator.delete_model(model, _access(call))

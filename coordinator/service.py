@@ -13,8 +13,9 @@ from veilboost.coordinator.config import CoordinatorConfig
 from veilboost.coordinator.dealing import Network
 from veilboost.coordinator.jobs import export, importance, lookup, score, train
 from veilboost.coordinator.lookups import Lookups
+from veilboost.coordinator.promotion import Promotions
 from veilboost.coordinator.scheduler import Scheduler
-from veilboost.coordinator.store import Store
+from veilboost.coordinator.store import IfTaken, Store
 from veilboost.services import api
 from veilboost.services.channels import Channels
 from veilboost.services.errors import ServiceError
@@ -37,6 +38,7 @@ class Coordinator:
         self.catalog = Catalog(self.store, self.network, self._parties)
         self._scheduler = Scheduler(config, self.store, self.network, self.catalog)
         self._lookups = Lookups(self.network)
+        self._promotions = Promotions(self.store, self.catalog, self._lookups)
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -59,10 +61,10 @@ class Coordinator:
             if earlier := self._repeated(spec, request):
                 return earlier
             if not request.dry_run:
-                self.store.replaced_by(spec, request.replace)
-                if not request.replace:
+                self.store.replaced_by(spec, _if_taken(request))
+                if _if_taken(request) == "refuse":
                     self.store.check_unclaimed(spec.model)
-            job = self._queue(spec, request, request.replace)
+            job = self._queue(spec, request, _if_taken(request))
         self._scheduler.wake()
         return job
 
@@ -132,19 +134,27 @@ class Coordinator:
         return self.network.party(found.label_party).download(job, file, access.name)
 
     def model(self, model: str, access: Access) -> api.Model:
-        if (found := self.catalog.find(model)) and access.sees(found[0].datasets):
-            return found[0]
-        text = f"there is no model {model[:70]!r} that this token sees; `veilboost models` lists them"
-        raise ServiceError("not_found", text)
+        return self.catalog.get(model, access.sees)[0]
 
     def models(self, access: Access) -> api.ModelList:
         self.catalog.await_start()
         return api.ModelList(models=[model for model in self.store.models() if access.sees(model.datasets)])
 
+    def promote(self, model: str, access: Access) -> api.Model:
+        return self._promotions.promote(model, access)
+
+    def rollback(self, name: str, access: Access) -> api.Model:
+        return self._promotions.rollback(name, access)
+
     def delete_model(self, model: str, access: Access) -> None:
         found = self.model(model, access)
         access.require("admin", found.label_party, "delete this model")
-        self.store.delete_model(found, access.name)
+        with self.store.changing():
+            named = self.store.named(found.name)
+            if len(named) > 1 and any(one.live and one.id == found.id for one in named):
+                text = f"{found.reference} holds the name; promote another version, or delete the others"
+                raise ServiceError("conflict", text)
+            self.store.delete_model(found, access.name)
         note("model deleted", job=found.id, name=found.name, asked_by=access.name)
         self.catalog.orders.settle(map(party_of, found.datasets))
 
@@ -192,12 +202,12 @@ class Coordinator:
     def _repeated(self, spec: QueuedSpec, request: api.JobRequest) -> api.Job | None:
         return self.store.job_with_key(spec.label_party, request.request_key, _digest(spec, request))
 
-    def _queue(self, spec: QueuedSpec, request: api.JobRequest, replace: bool = False) -> api.Job:
+    def _queue(self, spec: QueuedSpec, request: api.JobRequest, if_taken: IfTaken = "refuse") -> api.Job:
         self._check_known(spec.parties)
         if len(self.store.active_jobs()) >= MAX_ACTIVE_JOBS:
             raise ServiceError("capacity", f"{MAX_ACTIVE_JOBS} jobs are queued; wait, or cancel some")
         job = api.Job(spec=spec, stage="queued", created=datetime.now(UTC))
-        self.store.add_job(job, replace, request.request_key, _digest(spec, request))
+        self.store.add_job(job, if_taken, request.request_key, _digest(spec, request))
         note("job queued", **spec.named, kind=spec.kind)
         return job
 
@@ -216,6 +226,10 @@ class Coordinator:
                 self.catalog.orders.settle()
             except Exception:
                 log.exception("cannot tidy")
+
+
+def _if_taken(request: api.TrainRequest) -> IfTaken:
+    return "replace" if request.replace else "add version" if request.new_version else "refuse"
 
 
 def _digest(spec: QueuedSpec, request: api.JobRequest) -> str:

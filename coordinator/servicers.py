@@ -88,6 +88,12 @@ class ForCallers(CoordinatorServicer):
     def ListModels(self, request: Empty, context: Context) -> messages.ModelList:
         return to_message(self._coordinator.models(self._access(context)), messages.ModelList)
 
+    def PromoteModel(self, request: messages.ModelRequest, context: Context) -> messages.Model:
+        return to_message(self._coordinator.promote(request.model, self._access(context)), messages.Model)
+
+    def RollbackModel(self, request: messages.ModelRequest, context: Context) -> messages.Model:
+        return to_message(self._coordinator.rollback(request.model, self._access(context)), messages.Model)
+
     def DeleteModel(self, request: messages.ModelRequest, context: Context) -> Empty:
         self._coordinator.delete_model(request.model, self._access(context))
         return Empty()

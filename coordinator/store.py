@@ -1,4 +1,4 @@
-"""Jobs, models and the orders that parties have yet to carry out, in SQLite."""
+"""Jobs, models, their versions and the orders that parties have yet to carry out, in SQLite."""
 
 import json
 import sqlite3
@@ -6,34 +6,37 @@ import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from veilboost.boosting import format1
 from veilboost.boosting.plans import ModelShape
 from veilboost.services.api import Failure, Job, JobState, Model, Round
 from veilboost.services.errors import ServiceError
-from veilboost.services.names import party_of
+from veilboost.services.names import party_of, split_version
 from veilboost.services.specs import TrainSpec, from_format_1
 from veilboost.services.state import Database
 from veilboost.services.steps import Order
+from veilboost.services.versions import Versions
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS jobs (
     id TEXT PRIMARY KEY, state TEXT NOT NULL, record TEXT NOT NULL,
-    replaces INTEGER NOT NULL, request_key TEXT UNIQUE, request TEXT NOT NULL
+    request_key TEXT UNIQUE, request TEXT NOT NULL, if_taken TEXT NOT NULL
 );
 CREATE INDEX IF NOT EXISTS jobs_by_state ON jobs (state);
 CREATE TABLE IF NOT EXISTS rounds (job TEXT, round INTEGER, record TEXT NOT NULL, PRIMARY KEY (job, round));
-CREATE TABLE IF NOT EXISTS models (
-    id TEXT PRIMARY KEY, name TEXT UNIQUE NOT NULL, record TEXT NOT NULL, shape TEXT NOT NULL
-);
+CREATE TABLE IF NOT EXISTS trained (id TEXT PRIMARY KEY, record TEXT NOT NULL, shape TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS versions (name TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS orders (
     number INTEGER PRIMARY KEY AUTOINCREMENT, party TEXT NOT NULL, job TEXT NOT NULL, record TEXT NOT NULL
 )
 """
 
 ACTIVE: tuple[JobState, ...] = ("queued", "waiting", "running")
+
+IfTaken = Literal["refuse", "replace", "add version"]  # what a job does if its model's name is taken
 
 
 def _from_format_1(database: Database) -> None:
@@ -43,10 +46,20 @@ def _from_format_1(database: Database) -> None:
         query = "UPDATE jobs SET record = ?, request_key = ? || '/' || request_key, request = '' WHERE id = ?"
         database.rows(query, found.stored(), found.label_party, job)
     database.rows("ALTER TABLE jobs DROP COLUMN spec")
+    database.rows("ALTER TABLE jobs ADD COLUMN if_taken TEXT NOT NULL DEFAULT 'refuse'")
+    database.rows("UPDATE jobs SET if_taken = 'replace' WHERE replaces")
+    database.rows("ALTER TABLE jobs DROP COLUMN replaces")
+    for record, stored in database.rows("SELECT record, shape FROM models"):
+        model = Model.model_validate_json(record)
+        shape = format1.with_stages(ModelShape.model_validate_json(stored), len(model.datasets))
+        database.rows("INSERT INTO trained VALUES (?, ?, ?)", model.id, record, shape.model_dump_json())
+        only = Versions(name=model.name, label_party=model.label_party, ids=(model.id,), promoted=(model.id,))
+        database.rows("INSERT INTO versions VALUES (?, ?)", model.name, only.model_dump_json())
     database.rows("INSERT INTO rounds SELECT * FROM trees")
     for number, party, action, job in database.rows("SELECT * FROM chores"):
         order = Order(action=("keep model", "delete model", "delete job")[action - 1], job=job)
         database.rows("INSERT INTO orders VALUES (?, ?, ?, ?)", number, party, job, order.model_dump_json())
+    database.rows("DROP TABLE models")
     database.rows("DROP TABLE trees")
     database.rows("DROP TABLE chores")
 
@@ -89,8 +102,8 @@ class Store:
         with self._changed:
             self._changed.wait_for(lambda: self.revision != seen, seconds)
 
-    def add_job(self, job: Job, replaces: bool, key: str | None, request: str) -> None:
-        values = (job.id, job.state, job.stored(), replaces, key and f"{job.label_party}/{key}", request)
+    def add_job(self, job: Job, if_taken: IfTaken, key: str | None, request: str) -> None:
+        values = (job.id, job.state, job.stored(), key and f"{job.label_party}/{key}", request, if_taken)
         with self.changing():
             self._database.rows("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?)", *values)
 
@@ -167,27 +180,52 @@ class Store:
             self._order(found.datasets, Order(action="delete job", job=job, asked_by=asked_by))
 
     def find_model(self, model: str) -> tuple[Model, ModelShape] | None:
-        query = "SELECT record, shape FROM models WHERE ? IN (name, id)"
-        for record, shape in self._database.rows(query, model):
-            found = Model.model_validate_json(record)
-            return found, format1.with_stages(ModelShape.model_validate_json(shape), len(found.datasets))
+        """By its ID, by NAME@VERSION, or by the name that it holds."""
+        name, version = split_version(model)
+        with self._database.transaction(durable=False):
+            versions = self.versions(name)
+            found = versions and (versions.find(version) if version else versions.live)
+            query = "SELECT record, shape FROM trained WHERE id IN (?, ?) ORDER BY id = ? DESC"
+            for record, shape in self._database.rows(query, model, found, model):
+                return self._placed(record), ModelShape.model_validate_json(shape)
         return None
 
     def models(self) -> list[Model]:
-        rows = self._database.rows("SELECT record FROM models")
-        models = (Model.model_validate_json(record) for (record,) in rows)
+        models = (self._placed(record) for (record,) in self._database.rows("SELECT record FROM trained"))
         return sorted(models, key=lambda model: model.created, reverse=True)
 
-    def replaced_by(self, spec: TrainSpec, replaces: bool | None = None) -> Model | None:
-        """The model that has this job's name now. Raises unless the job may replace it."""
-        found = self.find_model(spec.model)
-        if not found or (older := found[0]).id == spec.id:
-            return None
-        replaces = self._field(spec.id, "replaces") if replaces is None else replaces
-        if replaces and (older.name, older.label_party) == (spec.model, spec.label_party):
-            return older
-        remedy = ", or replace it" if older.label_party == spec.label_party else ""
-        raise ServiceError("conflict", f"a model named {spec.model!r} exists; choose another name{remedy}")
+    def named(self, name: str) -> list[Model]:
+        """The versions that exist, oldest first."""
+        versions = self.versions(name)
+        return [found[0] for found in map(self.find_model, versions.ids if versions else ()) if found]
+
+    def versions(self, name: str) -> Versions | None:
+        for (record,) in self._database.rows("SELECT record FROM versions WHERE name = ?", name):
+            return Versions.model_validate_json(record)
+        return None
+
+    def replaced_by(self, spec: TrainSpec, if_taken: IfTaken | None = None) -> Model | None:
+        """The model that this job's is to take the place of. Raises unless the job may use the name."""
+        name, if_taken = spec.model, if_taken or self._field(spec.id, "if_taken")
+        models = self.named(name)
+        if (found := self.find_model(name)) and found[0].name != name:
+            raise ServiceError("conflict", f"{name!r} is the ID of a model; choose another name")
+        ours = all(model.label_party == spec.label_party for model in models)
+        earlier = list(takewhile(lambda model: model.id != spec.id, models))
+        if not ours or (if_taken == "refuse" and models and earlier == models):
+            remedy = ", add a version (--new-version) or replace it (--replace)" if ours else ""
+            raise ServiceError("conflict", f"a model named {name!r} exists; choose another name{remedy}")
+        live = next((model for model in earlier if model.live), None)
+        if if_taken == "add version" and live and set(map(party_of, live.datasets)) != set(spec.parties):
+            text = f"a version of {name} must have the same parties, or its lookups would fail; rename it"
+            raise ServiceError("conflict", text)
+        return live if if_taken == "replace" else None
+
+    def gets_name(self, spec: TrainSpec) -> bool:
+        """Whether the job's model is to hold its name, once the one that it replaces is gone."""
+        others = [model for model in self.named(spec.model) if model.id != spec.id]
+        vacant = not any(model.live for model in others)
+        return not others or (vacant and self._field(spec.id, "if_taken") == "replace")
 
     def check_unclaimed(self, name: str) -> None:
         """Refuse now what would otherwise be refused only after training."""
@@ -200,18 +238,41 @@ class Store:
                     "conflict", f"job {spec.id} is making a model named {name!r}; choose another name"
                 )
 
-    def add_model(self, model: Model, shape: ModelShape) -> None:
-        """The moment at which a model comes to exist, or gets its name. Every party has sealed its part."""
+    def add_model(self, model: Model, shape: ModelShape, promote: bool) -> None:
+        """The moment at which a model comes to exist. Every party has sealed its part."""
         with self.changing():
-            self.forget_model(model.id)
-            values = (model.id, model.name, model.model_dump_json(), shape.model_dump_json())
-            self._database.rows("INSERT INTO models VALUES (?, ?, ?, ?)", *values)
-            self._order(model.datasets, Order(action="keep model", job=model.id))
+            versions = self.versions(model.name)
+            if not versions or (versions.label_party != model.label_party and not self.named(model.name)):
+                revision = versions.revision if versions else 0
+                versions = Versions(name=model.name, label_party=model.label_party, revision=revision)
+            if versions.label_party == model.label_party:
+                versions = versions.adding(model.id)
+                self.learn_versions(versions := versions.promoting(model.id) if promote else versions)
+            record = model.model_dump_json(exclude={"version", "live"})
+            query = "INSERT OR REPLACE INTO trained VALUES (?, ?, ?)"
+            self._database.rows(query, model.id, record, shape.model_dump_json())
+            self.order_kept(model, versions)
+
+    def order_kept(self, model: Model, versions: Versions) -> None:
+        with self.changing():
+            self._order(model.datasets, Order(action="keep model", job=model.id, versions=versions))
+
+    def learn_versions(self, versions: Versions) -> None:
+        with self.changing():
+            if not (known := self.versions(versions.name)) or known.revision < versions.revision:
+                query = "INSERT OR REPLACE INTO versions VALUES (?, ?)"
+                self._database.rows(query, versions.name, versions.model_dump_json())
+
+    def move_name(self, model: Model, versions: Versions, asked_by: str | None) -> None:
+        with self.changing():
+            self.learn_versions(versions)
+            order = Order(action="promote model", job=model.id, asked_by=asked_by, versions=versions)
+            self._order(model.datasets, order)
 
     def forget_model(self, model: str) -> None:
         """The parties keep what they have."""
         with self.changing():
-            self._database.rows("DELETE FROM models WHERE id = ?", model)
+            self._database.rows("DELETE FROM trained WHERE id = ?", model)
 
     def delete_model(self, model: Model, asked_by: str | None) -> None:
         with self.changing():
@@ -230,6 +291,12 @@ class Store:
     def finish_order(self, number: int) -> None:
         with self._database.transaction(durable=False):
             self._database.rows("DELETE FROM orders WHERE number = ?", number)
+
+    def _placed(self, record: str) -> Model:
+        model = Model.model_validate_json(record)
+        versions = self.versions(model.name)
+        assert versions
+        return versions.placed(model)
 
     def _current(self, record: str) -> Job:
         job = Job.model_validate_json(record)

@@ -62,10 +62,11 @@ class Admission:
         elif consent == "approved_model":
             assert spec.base
             if not self._party.custody.is_approved(spec.base, spec, config.policy):
+                model = self._party.custody.reference(spec.base, spec.model)
                 raise refusal(
                     config,
-                    f"model {spec.model} lacks its owner's approval, which is given with "
-                    f"`veilboost owner approve --model {spec.model}`",
+                    f"model {model} lacks its owner's approval, which is given with "
+                    f"`veilboost owner approve --model {model}`",
                 )
         elif not getattr(config.policy, consent):
             raise refusal(config, f"this needs every party's consent, and its policy has {consent} off")

@@ -11,6 +11,7 @@ from veilboost.party.policy import LiveConfig
 from veilboost.party.results import Results
 from veilboost.services import api
 from veilboost.services.errors import ServiceError
+from veilboost.services.names import split_version
 from veilboost.services.specs import Spec
 from veilboost.services.steps import HeldPart, Inventory
 
@@ -100,28 +101,46 @@ class Custody:
                 approved=self.is_approved(model, file.header.spec, policy),
             )
 
-        return Inventory(parts={model: held(model, file) if file else None for model, file in files.items()})
+        parts = {model: held(model, file) if file else None for model, file in files.items()}
+        return Inventory(parts=parts, versions=self._ledger.versions())
 
     def models(self) -> api.OwnModelList:
         return api.OwnModelList(models=self._listed("models"), deleted=self._listed("deleted"))
 
     def find(self, model: str, deleted_first: bool = False) -> api.OwnModel:
-        """By its ID, or else the newest of that name."""
-        listed = self.models()
-        models = listed.deleted + listed.models if deleted_first else listed.models + listed.deleted
-        for one in sorted(models, key=lambda one: one.id != model):
-            if model in (one.id, one.name):
+        """By its ID or NAME@VERSION, or by a name that only one version has."""
+        listed, (name, version) = self.models(), split_version(model)
+        for one in listed.models + listed.deleted:
+            if one.id == model:
                 return one
+        for models in (listed.deleted, listed.models) if deleted_first else (listed.models, listed.deleted):
+            found = [one for one in models if one.name == name and version in (None, one.version)]
+            if len(found) > 1:
+                text = f"{name} has several versions; name one: {', '.join(one.reference for one in found)}"
+                raise ServiceError("invalid", text)
+            if found:
+                return found[0]
         text = f"{self._name} holds no part of a model {model[:70]!r}; `veilboost owner models` lists them"
         raise ServiceError("not_found", text)
 
+    def reference(self, model: str, name: str) -> str:
+        """What this party's owner can call the model of this ID."""
+        versions = self._ledger.versions().get(name)
+        if not versions or model not in versions.ids:
+            return model
+        return name if len(versions.ids) == 1 else f"{name}@{versions.ids.index(model) + 1}"
+
     def _listed(self, folder: Folder) -> list[api.OwnModel]:
-        policy = self._config.get().policy
+        policy, versions = self._config.get().policy, self._ledger.versions()
         with self._lock:
             files = self._models.finished(folder)
+
+        def placed(model: api.Model) -> api.Model:
+            return versions[model.name].placed(model) if model.name in versions else model
+
         models = [
             api.OwnModel(
-                **dict(self.record(file.header, file.shape)),
+                **dict(placed(self.record(file.header, file.shape))),
                 outputs=file.shape.outputs,
                 approved=self.is_approved(model, file.header.spec, policy),
                 deleted=file.changed if folder == "deleted" else None,

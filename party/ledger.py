@@ -1,4 +1,4 @@
-"""A party's own record of its jobs, approvals and spent budgets."""
+"""A party's own record of its jobs, approvals, model versions and spent budgets."""
 
 import json
 import secrets
@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from veilboost.party.config import Policy
-from veilboost.services.api import MAX_LISTED_JOBS, OwnJob
+from veilboost.services.api import MAX_LISTED_JOBS, Budget, OwnJob
 from veilboost.services.errors import ServiceError
 from veilboost.services.specs import JobSpec, from_format_1
 from veilboost.services.state import Database
+from veilboost.services.versions import Versions
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS jobs (
@@ -23,8 +24,11 @@ CREATE TABLE IF NOT EXISTS inputs (
 );
 CREATE TABLE IF NOT EXISTS metrics (job TEXT, round INTEGER, record TEXT NOT NULL, PRIMARY KEY (job, round));
 CREATE TABLE IF NOT EXISTS approvals (model TEXT PRIMARY KEY, approved INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS versions (name TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS spending (minute INTEGER PRIMARY KEY, jobs INTEGER NOT NULL, rows INTEGER NOT NULL)
 """
+
+_BUDGETS = {"max_jobs": "jobs", "max_scored_rows": "rows"}  # each with its column of `spending`
 
 
 def _from_format_1(database: Database) -> None:
@@ -121,6 +125,24 @@ class Ledger:
         found = self._database.rows("SELECT approved FROM approvals WHERE model = ?", model)
         return bool(found[0][0]) if found else None
 
+    def versions(self) -> dict[str, Versions]:
+        rows = self._database.rows("SELECT name, record FROM versions")
+        return {name: Versions.model_validate_json(record) for name, record in rows}
+
+    def learn_versions(self, versions: Versions) -> None:
+        """A coordinator that was restored from a backup may send an older revision, which changes nothing."""
+        with self._database.transaction():
+            self._database.rows(
+                "INSERT INTO versions VALUES (?, ?) ON CONFLICT DO UPDATE SET record = excluded.record "
+                "WHERE json_extract(record, '$.revision') < ?",
+                versions.name,
+                versions.model_dump_json(),
+                versions.revision,
+            )
+
+    def budgets(self, policy: Policy) -> list[Budget]:
+        return [self._budget(policy, setting) for setting in _BUDGETS]
+
     def charge_job(self, job: str, policy: Policy) -> None:
         """Once for a job, however many attempts it takes."""
         with self._database.transaction():
@@ -167,16 +189,27 @@ class Ledger:
         self._spend(policy, jobs=1)
         self._database.rows("UPDATE jobs SET approved = NULL WHERE id = ? AND approved", job)
 
-    def _check(self, policy: Policy, jobs: int, rows: int) -> None:
-        [(jobs_spent, rows_spent)] = self._database.rows(
-            "SELECT total(jobs), total(rows) FROM spending WHERE minute >= ?",
-            time.time() // 60 - policy.budget_days * 1440,
+    def _budget(self, policy: Policy, setting: str) -> Budget:
+        column, limit, minutes = _BUDGETS[setting], getattr(policy, setting), policy.budget_days * 1440
+        [(spent, oldest)] = self._database.rows(
+            f"SELECT total({column}), min(minute) FROM spending WHERE {column} AND minute >= ?",
+            time.time() // 60 - minutes,
         )
-        for setting, wanted, spent in [("max_jobs", jobs, jobs_spent), ("max_scored_rows", rows, rows_spent)]:
-            if wanted and spent + wanted > (limit := getattr(policy, setting)):
+        return Budget(
+            setting=setting,
+            limit=limit,
+            spent=spent,
+            left=max(limit - spent, 0),
+            days=policy.budget_days,
+            next_release=oldest and datetime.fromtimestamp((oldest + int(minutes) + 1) * 60, UTC),
+        )
+
+    def _check(self, policy: Policy, jobs: int, rows: int) -> None:
+        for setting, wanted in zip(_BUDGETS, (jobs, rows), strict=True):
+            if wanted and wanted > (budget := self._budget(policy, setting)).left:
                 raise ServiceError(
                     "refused",
-                    f"{self._party} refuses: this would pass its budget ({setting} = {limit} in "
+                    f"{self._party} refuses: this would pass its budget ({setting} = {budget.limit} in "
                     f"{policy.budget_days:g} days); wait, or ask its owner to raise it",
                 )
 

@@ -21,6 +21,7 @@ from veilboost.services.errors import ServiceError
 from veilboost.services.identity import Identity
 from veilboost.services.logs import log
 from veilboost.services.members import DealerCaller
+from veilboost.services.names import split_version
 from veilboost.services.steps import Ask, Description, Order, TicketLookup
 
 _TIDY_SECONDS = 3600
@@ -59,8 +60,12 @@ class Party:
         return Description(offers=[offer for offer in offers if offer.partners])
 
     def settle(self, order: Order) -> None:
+        if order.versions:
+            self.ledger.learn_versions(order.versions)
         self.attempts.end(order.job)
         match order.action:
+            case "promote model":
+                self.audit.record("model promoted", job=order.job, asked_by=order.asked_by)
             case "keep model":
                 self.custody.keep(order.job)
             case "delete model":
@@ -89,6 +94,9 @@ class Party:
 
     def job(self, job: str) -> api.OwnJob:
         return self._with_files(self.ledger.job(job)).model_copy(update={"history": self.ledger.history(job)})
+
+    def budgets(self) -> api.BudgetList:
+        return api.BudgetList(budgets=self.ledger.budgets(self.config.get().policy))
 
     def decide(self, job: str, approve: bool) -> api.OwnJob:
         self.audit.record("approved" if approve else "rejected", job=self.ledger.job(job).id, asked_by=OWNER)
@@ -123,7 +131,8 @@ class Party:
         return self.custody.find(model)
 
     def destroy_model(self, model: str) -> None:
-        if not self.models.has(model, "checkpoints", "models", "deleted"):  # a damaged part goes by its ID
+        # A damaged part goes by its ID.
+        if split_version(model)[1] or not self.models.has(model, "checkpoints", "models", "deleted"):
             model = self.custody.find(model).id
         self.attempts.stop(model)
         self.attempts.end(model)

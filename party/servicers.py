@@ -69,6 +69,9 @@ class ForOwner(_Servicer, owner_pb2_grpc.OwnerServicer):
     def Lookup(self, request: LookupRequest, context: Context) -> LookupResponse:
         return to_message(self._party.lookup(from_message(request, api.LookupRequest)), LookupResponse)
 
+    def ListBudgets(self, request: Empty, context: Context) -> owner_pb2.BudgetList:
+        return to_message(self._party.budgets(), owner_pb2.BudgetList)
+
     def ListModels(self, request: Empty, context: Context) -> owner_pb2.OwnModelList:
         return to_message(self._party.custody.models(), owner_pb2.OwnModelList)
 

@@ -19,7 +19,7 @@ from pydantic_core import to_json
 from veilboost.boosting.disclosure.codebook import CodeOptions
 from veilboost.boosting.params import Params
 from veilboost.services.errors import Code
-from veilboost.services.names import Name, party_of
+from veilboost.services.names import ModelReference, Name, party_of
 from veilboost.services.specs import (
     Evaluations,
     Holdout,
@@ -55,7 +55,10 @@ class TrainRequest(JobRequest, TrainOptions):
     label_party: Name | None = Field(default=None, description="Default: the first party.")
     model: Name | None = Field(default=None, description="The new model's name. Default: the job's ID.")
     replace: bool = Field(default=False, description="Once it can score, delete an older model of that name.")
-    continue_from: Name | None = Field(default=None, description="A stored model to add rounds to.")
+    new_version: bool = Field(
+        default=False, description="Add a version under a taken name. It gets the name when it is promoted."
+    )
+    continue_from: ModelReference | None = Field(default=None, description="A stored model to add rounds to.")
 
     @model_validator(mode="after")
     def _check_label_party(self) -> Self:
@@ -63,20 +66,26 @@ class TrainRequest(JobRequest, TrainOptions):
             raise ValueError(f"the label party {self.label_party!r} has no data set in this job")
         return self
 
+    @model_validator(mode="after")
+    def _check_naming(self) -> Self:
+        if self.new_version and (self.replace or not self.model):
+            raise ValueError("a new version needs a model's name, and cannot also replace that model")
+        return self
+
 
 class ScoreRequest(JobRequest):
-    model: Name = Field(description="A model's name or ID.")
+    model: ModelReference = Field(description="A model's name, NAME@VERSION or ID.")
     datasets: Sources
     reasons: WithReasons = False
     codes: WithCodes = None
 
 
 class DiscloseRequest(JobRequest):
-    model: Name = Field(description="A model's name or ID.")
+    model: ModelReference = Field(description="A model's name, NAME@VERSION or ID.")
 
 
 class LookupOptions(Request):
-    model: Name = Field(description="A model's name or ID.")
+    model: ModelReference = Field(description="A model's name, NAME@VERSION or ID.")
     datasets: SomeSources = Field(description="With `rows`, the label party's may be left out.")
     reasons: WithReasons = False
     codes: WithCodes = None
@@ -147,6 +156,11 @@ class ScoredRow(BaseModel):
 
 
 class LookupResponse(BaseModel):
+    model_config = ConfigDict(protected_namespaces=())
+
+    model: str = Field(description="The name of the model that gave these scores.")
+    version: int
+    model_id: str
     rows: list[ScoredRow]
 
 
@@ -218,6 +232,7 @@ class JobRecord(BaseModel):
     evaluations = _from_spec("evaluations", Evaluations, ())
     reasons = _from_spec("reasons", bool, False)
     codes = _from_spec("codes", CodeOptions | None, None)
+    version = _from_spec("version", int | None, None)
 
     def stored(self) -> str:
         return self.model_dump_json(round_trip=True)
@@ -270,6 +285,8 @@ class JobList(BaseModel):
 class Model(BaseModel):
     id: str = Field(description="The ID of the job that made it.")
     name: str
+    version: int = 1
+    live: bool = Field(default=True, description="Whether its name alone stands for this version.")
     datasets: tuple[str, ...]
     label_party: str
     params: Params
@@ -280,6 +297,10 @@ class Model(BaseModel):
     holdout: Holdout = None
     held_out_rows: int | None = Field(default=None, description="Release 0.1 did not record them.")
     asked_by: str | None = None
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
 
 
 class ModelList(BaseModel):
@@ -344,3 +365,16 @@ class OwnModel(Model):
 class OwnModelList(BaseModel):
     models: list[OwnModel]
     deleted: list[OwnModel] = Field(default=[], description="Those that can still be restored.")
+
+
+class Budget(BaseModel):
+    setting: str = Field(description="The setting of the party's policy that limits it.")
+    limit: int
+    spent: int
+    left: int
+    days: float = Field(description="What is spent counts for this long.")
+    next_release: datetime | None = Field(default=None, description="When the oldest charge stops counting.")
+
+
+class BudgetList(BaseModel):
+    budgets: list[Budget]

@@ -130,6 +130,12 @@ class CoordinatorCaller(_TokenCaller):
     def models(self) -> list[api.Model]:
         return self._get(self._stub.ListModels, Empty(), api.ModelList).models
 
+    def promote(self, model: str) -> api.Model:
+        return self._get(self._stub.PromoteModel, coordinator_pb2.ModelRequest(model=model), api.Model)
+
+    def rollback(self, name: str) -> api.Model:
+        return self._get(self._stub.RollbackModel, coordinator_pb2.ModelRequest(model=name), api.Model)
+
     def delete_model(self, model: str) -> None:
         self._do(self._stub.DeleteModel, coordinator_pb2.ModelRequest(model=model))
 
@@ -159,6 +165,9 @@ class OwnerCaller(_Caller):
 
     def lookup(self, request: api.LookupRequest) -> api.LookupResponse:
         return self._get(self._stub.Lookup, to_message(request, common_pb2.LookupRequest), api.LookupResponse)
+
+    def budgets(self) -> list[api.Budget]:
+        return self._get(self._stub.ListBudgets, Empty(), api.BudgetList).budgets
 
     def models(self, deleted: bool = False) -> list[api.OwnModel]:
         listed = self._get(self._stub.ListModels, Empty(), api.OwnModelList)

@@ -9,6 +9,7 @@ from pydantic import AfterValidator
 from veilboost.services.errors import ServiceError
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
+_VERSIONED = re.compile(r"(.*)@([1-9][0-9]{0,8})")
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]{1,253}):([0-9]{1,5})")
 
 
@@ -27,6 +28,17 @@ def checked_name(text: str) -> str:
         return _name(text)
     except ValueError as error:
         raise ServiceError("invalid", str(error)) from None
+
+
+def split_version(model: str) -> tuple[str, int | None]:
+    """`risk@2` is version 2 of the model `risk`."""
+    found = _VERSIONED.fullmatch(model)
+    return (found[1], int(found[2])) if found else (model, None)
+
+
+def _model_reference(text: str) -> str:
+    _name(split_version(text)[0])
+    return text
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -67,5 +79,6 @@ def party_of(source: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_name)]
+ModelReference = Annotated[str, AfterValidator(_model_reference)]
 Address = Annotated[str, AfterValidator(_address)]
 Source = Annotated[str, AfterValidator(_source)]

@@ -198,6 +198,7 @@ class TrainSpec(Spec, TrainOptions):
 
 class ModelSpec(Spec):
     base: Name = Field(description="The ID of the stored model that it uses.")
+    version: int = Field(default=1, description="That model's version.")
     join: Join = Field(default="inner", description="That of the model.")
 
 

@@ -11,6 +11,7 @@ from veilboost.services import api
 from veilboost.services.errors import ServiceError
 from veilboost.services.names import Name
 from veilboost.services.specs import JobSpec
+from veilboost.services.versions import Versions
 
 Step = BaseModel | bytes
 S = TypeVar("S", bound=BaseModel)
@@ -76,7 +77,7 @@ class Ask(Payload):
     """One request of a lookup. Its people come through the coordinator, or a ticket stands for them."""
 
     asked_by: str
-    rows: int = Field(ge=1, le=api.MAX_LOOKUP_IDS)
+    rows: int = Field(ge=0, le=api.MAX_LOOKUP_IDS)
     people: api.People = api.People()
     ticket: str = ""
 
@@ -100,9 +101,10 @@ class TicketLookup(Payload):
 class Order(Payload):
     """A decision that the coordinator has recorded. It is safe to repeat."""
 
-    action: Literal["keep model", "delete model", "delete job"]
+    action: Literal["keep model", "delete model", "delete job", "promote model"]
     job: Name
     asked_by: str | None = None
+    versions: Versions | None = Field(default=None, description="Of the model's name, as they now stand.")
 
 
 # Reports, from a party
@@ -173,6 +175,7 @@ class HeldPart(Sealed):
 
 class Inventory(Payload):
     parts: dict[str, HeldPart | None] = Field(description="By model ID. None for a file that is damaged.")
+    versions: dict[str, Versions] = Field(description="By name.")
 
 
 class Description(Payload):

@@ -1,14 +1,17 @@
 """`veilboost models`: the models that a federation has trained."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from veilboost.cli.common import Json, Remote, examples, group, is_bare, remote_options
 
-commands = group("List, inspect and delete models.", "models", "models show risk", bare=True)
+if TYPE_CHECKING:
+    from veilboost.services import api
 
-ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model's name or ID.")]
+commands = group("List, inspect, promote and delete models.", "models", "models show risk", bare=True)
+
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model's name, NAME@VERSION or ID.")]
 
 
 @commands.callback()
@@ -44,6 +47,30 @@ def show(remote: Remote, model: ModelName, as_json: Json = False) -> None:
         print_json(info)
     else:
         describe_model(info)
+
+
+@commands.command(epilog=examples("models promote risk@2"))
+@remote_options
+def promote(remote: Remote, model: ModelName, as_json: Json = False) -> None:
+    """Move a name to this version, or else to its newest. Every party must have approved it."""
+    with remote.open() as federation:
+        _report_live(federation.promote(model).info, as_json)
+
+
+@commands.command(epilog=examples("models rollback risk"))
+@remote_options
+def rollback(
+    remote: Remote, name: Annotated[str, typer.Argument(help="A model's name.")], as_json: Json = False
+) -> None:
+    """Move a name back to the version that held it before."""
+    with remote.open() as federation:
+        _report_live(federation.rollback(name).info, as_json)
+
+
+def _report_live(model: "api.Model", as_json: bool) -> None:
+    from veilboost.cli.output import print_json, say
+
+    print_json(model) if as_json else say(f"{model.name} is now version {model.version} ({model.id})")
 
 
 @commands.command(epilog=examples("models delete risk"))

@@ -24,6 +24,7 @@ def on_model(model: api.Model, datasets: tuple[str, ...]) -> dict[str, Any]:
         "datasets": ordered,
         "label_party": model.label_party,
         "model": model.name,
+        "version": model.version,
         "base": model.id,
         "join": model.join,
     }

@@ -30,7 +30,17 @@ def specify(model: api.Model, options: api.LookupOptions, by_rows: bool, release
         exclude_defaults=True, exclude={*Spec.model_fields, "base", "released", "reasons"}
     )
     kind = model.id, sorted(datasets), released, spec.reasons, *others.items()
+    if model.name == model.id and not model.live:  # it has lost the name that earlier specs gave it
+        kind += (model.name,)
     return spec.model_copy(update={"id": f"lookup-{hashlib.sha256(repr(kind).encode()).hexdigest()[:12]}"})
+
+
+def moved(spec: LookupSpec, model: api.Model) -> LookupSpec:
+    """The same kind of lookup, on another model."""
+    options = api.LookupOptions.model_validate(
+        {name: getattr(spec, name) for name in api.LookupOptions.model_fields}
+    )
+    return specify(model, options, spec.by_rows, spec.released)
 
 
 class OpenLookup:

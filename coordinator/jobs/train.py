@@ -29,6 +29,7 @@ def specify(base: api.Model | None, request: api.TrainRequest, asked_by: str | N
         raise ServiceError("invalid", f"model {base.name} has join={base.join}, which added rounds must keep")
     else:
         fields |= on_model(base, request.datasets) | {"params": _continued(base, request)}
+        del fields["version"]
     job = new_id()
     return TrainSpec.model_validate(fields | {"id": job, "model": request.model or job, "asked_by": asked_by})
 
@@ -141,12 +142,14 @@ def _fill_gap(driver: Driver, plan: TrainingPlan, history: Sequence[dict[str, fl
 def _publish(driver: Driver, spec: TrainSpec, model: api.Model, shape: ModelShape) -> None:
     """Record the model. A name that scores now moves to it only once it can score too."""
     store, catalog = driver.store, driver.catalog
+    model = model.model_copy(update={"name": spec.model})
+    catalog.hear(spec.parties)
     older = store.replaced_by(spec)
     if older and (party := catalog.awaited_for(model, older)):
         with store.changing():
             driver.update(rounds_kept=shape.rounds)
             if not store.find_model(model.id):
-                store.add_model(model.model_copy(update={"name": model.id}), shape)
+                store.add_model(model, shape, promote=False)
         catalog.orders.settle(spec.parties)
         text = (
             f"the older {spec.model} goes on scoring until {party}'s owner approves the new one: "
@@ -157,4 +160,4 @@ def _publish(driver: Driver, spec: TrainSpec, model: api.Model, shape: ModelShap
         driver.succeed(rounds_kept=shape.rounds)
         if older := store.replaced_by(spec):
             store.delete_model(older, spec.asked_by)
-        store.add_model(model.model_copy(update={"name": spec.model}), shape)
+        store.add_model(model, shape, promote=store.gets_name(spec))

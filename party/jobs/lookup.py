@@ -5,6 +5,7 @@ own table is only where it finds their columns, and a request that brings them n
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -90,7 +91,7 @@ class _Batch:
         table: Table | None,
         features: Sequence[Feature],
     ) -> None:
-        self._attempt, self._features, self._released = attempt, features, spec.released
+        self._attempt, self._features, self._spec = attempt, features, spec
         # The owner of a ticket that is gone has stopped waiting.
         self._tickets = [
             Ticket(ask.people)
@@ -123,13 +124,16 @@ class _Batch:
             api.ScoredRow(id=text, matched=row in found, scores=found.get(row, {}), codes=codes.get(row, []))
             for text, row in zip(self._ids, self.rows.tolist(), strict=True)
         )
+        response = partial(
+            api.LookupResponse, model=self._spec.model, version=self._spec.version, model_id=self._spec.base
+        )
         answers = [
-            ticket.failure or api.LookupResponse(rows=[next(people) for _ in range(ticket.people.count)])
+            ticket.failure or response(rows=[next(people) for _ in range(ticket.people.count)])
             for ticket in self._tickets
         ]
         for ticket, answer in zip(self._tickets, answers, strict=True):
             ticket.settle(answer)
-        return tuple(answers) if self._released else ()
+        return tuple(answers) if self._spec.released else ()
 
     def _read(self) -> Table:
         """Each request alone, so that one caller's dates do not settle how another's are read."""

@@ -201,7 +201,7 @@ class LookupRequest(_message.Message):
     ROWS_FIELD_NUMBER: _builtins.int
     CODES_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """A model's name or ID."""
+    """A model's name, NAME@VERSION or ID."""
     reasons: _builtins.bool
     """Add each party's contribution to the scores. Every party must allow reason codes."""
     @_builtins.property
@@ -243,6 +243,13 @@ class LookupResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ROWS_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    MODEL_ID_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """The model that gave these scores."""
+    version: _builtins.int
+    model_id: _builtins.str
     @_builtins.property
     def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScoredRow]:
         """In the order of the request."""
@@ -251,10 +258,13 @@ class LookupResponse(_message.Message):
         self,
         *,
         rows: _abc.Iterable[Global___ScoredRow] | None = ...,
+        model: _builtins.str = ...,
+        version: _builtins.int = ...,
+        model_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "model_id", b"model_id", "rows", b"rows", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -38,6 +38,7 @@ class TrainRequest(_message.Message):
     REQUEST_KEY_FIELD_NUMBER: _builtins.int
     HOLDOUT_FIELD_NUMBER: _builtins.int
     EVALUATIONS_FIELD_NUMBER: _builtins.int
+    NEW_VERSION_FIELD_NUMBER: _builtins.int
     JOIN_FIELD_NUMBER: _builtins.int
     label_party: _builtins.str
     """Default: the first party."""
@@ -53,6 +54,8 @@ class TrainRequest(_message.Message):
     """A request that repeats an earlier one's key gets that job and starts no other."""
     holdout: _builtins.float
     """The share of the common rows to validate on and not train on. The report stays at the label party."""
+    new_version: _builtins.bool
+    """Add a version under a taken name. It gets the name when it is promoted."""
     join: _builtins.str
     """"inner" by default. With "left", all the label party's rows take part, and a partner's columns are
     missing where it lacks the person.
@@ -82,11 +85,12 @@ class TrainRequest(_message.Message):
         request_key: _builtins.str | None = ...,
         holdout: _builtins.float | None = ...,
         evaluations: _abc.Iterable[_common_pb2.EvaluationSet] | None = ...,
+        new_version: _builtins.bool = ...,
         join: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from", "_holdout", b"_holdout", "_join", b"_join", "_label_party", b"_label_party", "_model", b"_model", "_request_key", b"_request_key", "continue_from", b"continue_from", "holdout", b"holdout", "join", b"join", "label_party", b"label_party", "model", b"model", "params", b"params", "request_key", b"request_key"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from", "_holdout", b"_holdout", "_join", b"_join", "_label_party", b"_label_party", "_model", b"_model", "_request_key", b"_request_key", "continue_from", b"continue_from", "datasets", b"datasets", "dry_run", b"dry_run", "evaluations", b"evaluations", "holdout", b"holdout", "join", b"join", "label_party", b"label_party", "model", b"model", "params", b"params", "replace", b"replace", "request_key", b"request_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from", "_holdout", b"_holdout", "_join", b"_join", "_label_party", b"_label_party", "_model", b"_model", "_request_key", b"_request_key", "continue_from", b"continue_from", "datasets", b"datasets", "dry_run", b"dry_run", "evaluations", b"evaluations", "holdout", b"holdout", "join", b"join", "label_party", b"label_party", "model", b"model", "new_version", b"new_version", "params", b"params", "replace", b"replace", "request_key", b"request_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__continue_from: _TypeAlias = _typing.Literal["continue_from"]  # noqa: Y015
     _WhichOneofArgType__continue_from: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from"]  # noqa: Y015
@@ -125,7 +129,7 @@ class ScoreRequest(_message.Message):
     REASONS_FIELD_NUMBER: _builtins.int
     CODES_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """A model's name or ID."""
+    """A model's name, NAME@VERSION or ID."""
     request_key: _builtins.str
     reasons: _builtins.bool
     """Add each party's contribution to the scores. Every party must allow reason codes."""
@@ -163,7 +167,7 @@ class DiscloseRequest(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     REQUEST_KEY_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """A model's name or ID."""
+    """A model's name, NAME@VERSION or ID."""
     request_key: _builtins.str
     def __init__(
         self,
@@ -336,6 +340,7 @@ class Job(_message.Message):
     ROUNDS_KEPT_FIELD_NUMBER: _builtins.int
     ASKED_BY_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
     MATCHED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     kind: _builtins.str
@@ -364,6 +369,8 @@ class Job(_message.Message):
     """Rounds in the finished model. Early stopping keeps fewer than were grown."""
     asked_by: _builtins.str
     """The name of the token that asked for it."""
+    version: _builtins.int
+    """Of the stored model that it uses."""
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -439,11 +446,12 @@ class Job(_message.Message):
         rounds_kept: _builtins.int | None = ...,
         asked_by: _builtins.str | None = ...,
         spec: _struct_pb2.Struct | None = ...,
+        version: _builtins.int | None = ...,
         matched: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "asked_by", b"asked_by", "codes", b"codes", "created", b"created", "error", b"error", "estimate", b"estimate", "finished", b"finished", "holdout", b"holdout", "params", b"params", "rounds_kept", b"rounds_kept", "rows", b"rows", "setup_seconds", b"setup_seconds", "spec", b"spec"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "_version", b"_version", "asked_by", b"asked_by", "codes", b"codes", "created", b"created", "error", b"error", "estimate", b"estimate", "finished", b"finished", "holdout", b"holdout", "params", b"params", "rounds_kept", b"rounds_kept", "rows", b"rows", "setup_seconds", b"setup_seconds", "spec", b"spec", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "asked_by", b"asked_by", "attempts", b"attempts", "codes", b"codes", "created", b"created", "datasets", b"datasets", "error", b"error", "estimate", b"estimate", "evaluation_rows", b"evaluation_rows", "evaluations", b"evaluations", "finished", b"finished", "gains", b"gains", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "matched", b"matched", "metrics", b"metrics", "model", b"model", "params", b"params", "party_rows", b"party_rows", "reasons", b"reasons", "rounds_done", b"rounds_done", "rounds_kept", b"rounds_kept", "rows", b"rows", "seconds", b"seconds", "setup_seconds", b"setup_seconds", "spec", b"spec", "stage", b"stage", "state", b"state", "traffic_bytes", b"traffic_bytes", "trees", b"trees"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "_version", b"_version", "asked_by", b"asked_by", "attempts", b"attempts", "codes", b"codes", "created", b"created", "datasets", b"datasets", "error", b"error", "estimate", b"estimate", "evaluation_rows", b"evaluation_rows", "evaluations", b"evaluations", "finished", b"finished", "gains", b"gains", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "matched", b"matched", "metrics", b"metrics", "model", b"model", "params", b"params", "party_rows", b"party_rows", "reasons", b"reasons", "rounds_done", b"rounds_done", "rounds_kept", b"rounds_kept", "rows", b"rows", "seconds", b"seconds", "setup_seconds", b"setup_seconds", "spec", b"spec", "stage", b"stage", "state", b"state", "traffic_bytes", b"traffic_bytes", "trees", b"trees", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
     _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015
@@ -455,6 +463,8 @@ class Job(_message.Message):
     _WhichOneofArgType__rows: _TypeAlias = _typing.Literal["_rows", b"_rows"]  # noqa: Y015
     _WhichOneofReturnType__setup_seconds: _TypeAlias = _typing.Literal["setup_seconds"]  # noqa: Y015
     _WhichOneofArgType__setup_seconds: _TypeAlias = _typing.Literal["_setup_seconds", b"_setup_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__version: _TypeAlias = _typing.Literal["version"]  # noqa: Y015
+    _WhichOneofArgType__version: _TypeAlias = _typing.Literal["_version", b"_version"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__asked_by) -> _WhichOneofReturnType__asked_by | None: ...
     @_typing.overload
@@ -465,6 +475,8 @@ class Job(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__rows) -> _WhichOneofReturnType__rows | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__setup_seconds) -> _WhichOneofReturnType__setup_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__version) -> _WhichOneofReturnType__version | None: ...
 
 Global___Job: _TypeAlias = Job  # noqa: Y015
 
@@ -574,7 +586,7 @@ class ModelRequest(_message.Message):
 
     MODEL_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """A model's name or ID."""
+    """A model's name, NAME@VERSION or ID."""
     def __init__(
         self,
         *,
@@ -603,6 +615,8 @@ class Model(_message.Message):
     HOLDOUT_FIELD_NUMBER: _builtins.int
     HELD_OUT_ROWS_FIELD_NUMBER: _builtins.int
     ASKED_BY_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    LIVE_FIELD_NUMBER: _builtins.int
     JOIN_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The ID of the job that made it."""
@@ -614,6 +628,9 @@ class Model(_message.Message):
     held_out_rows: _builtins.int
     """Of `rows`. Release 0.1 did not record them."""
     asked_by: _builtins.str
+    version: _builtins.int
+    live: _builtins.bool
+    """Whether its name alone stands for this version."""
     join: _builtins.str
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
@@ -635,11 +652,13 @@ class Model(_message.Message):
         holdout: _builtins.float | None = ...,
         held_out_rows: _builtins.int | None = ...,
         asked_by: _builtins.str | None = ...,
+        version: _builtins.int = ...,
+        live: _builtins.bool = ...,
         join: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "params", b"params"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "datasets", b"datasets", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "join", b"join", "label_party", b"label_party", "name", b"name", "params", b"params", "rounds", b"rounds", "rows", b"rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "datasets", b"datasets", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "join", b"join", "label_party", b"label_party", "live", b"live", "name", b"name", "params", b"params", "rounds", b"rounds", "rows", b"rows", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
     _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015

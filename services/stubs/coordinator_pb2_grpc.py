@@ -106,6 +106,16 @@ class CoordinatorStub(object):
                 request_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
                 response_deserializer=veilboost_dot_v1_dot_coordinator__pb2.ModelList.FromString,
                 _registered_method=True)
+        self.PromoteModel = channel.unary_unary(
+                '/veilboost.v1.Coordinator/PromoteModel',
+                request_serializer=veilboost_dot_v1_dot_coordinator__pb2.ModelRequest.SerializeToString,
+                response_deserializer=veilboost_dot_v1_dot_coordinator__pb2.Model.FromString,
+                _registered_method=True)
+        self.RollbackModel = channel.unary_unary(
+                '/veilboost.v1.Coordinator/RollbackModel',
+                request_serializer=veilboost_dot_v1_dot_coordinator__pb2.ModelRequest.SerializeToString,
+                response_deserializer=veilboost_dot_v1_dot_coordinator__pb2.Model.FromString,
+                _registered_method=True)
         self.DeleteModel = channel.unary_unary(
                 '/veilboost.v1.Coordinator/DeleteModel',
                 request_serializer=veilboost_dot_v1_dot_coordinator__pb2.ModelRequest.SerializeToString,
@@ -219,6 +229,21 @@ class CoordinatorServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PromoteModel(self, request, context):
+        """Moves a name to this version at once, if every party has approved it. A name alone stands for its
+        newest version here.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RollbackModel(self, request, context):
+        """Moves a name back to the version that held it before, and returns that version.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteModel(self, request, context):
         """Each party keeps its part for 30 days, in which its owner can restore it.
         """
@@ -305,6 +330,16 @@ def add_CoordinatorServicer_to_server(servicer, server):
                     servicer.ListModels,
                     request_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                     response_serializer=veilboost_dot_v1_dot_coordinator__pb2.ModelList.SerializeToString,
+            ),
+            'PromoteModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.PromoteModel,
+                    request_deserializer=veilboost_dot_v1_dot_coordinator__pb2.ModelRequest.FromString,
+                    response_serializer=veilboost_dot_v1_dot_coordinator__pb2.Model.SerializeToString,
+            ),
+            'RollbackModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.RollbackModel,
+                    request_deserializer=veilboost_dot_v1_dot_coordinator__pb2.ModelRequest.FromString,
+                    response_serializer=veilboost_dot_v1_dot_coordinator__pb2.Model.SerializeToString,
             ),
             'DeleteModel': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteModel,
@@ -695,6 +730,60 @@ class Coordinator(object):
             '/veilboost.v1.Coordinator/ListModels',
             google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             veilboost_dot_v1_dot_coordinator__pb2.ModelList.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PromoteModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Coordinator/PromoteModel',
+            veilboost_dot_v1_dot_coordinator__pb2.ModelRequest.SerializeToString,
+            veilboost_dot_v1_dot_coordinator__pb2.Model.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RollbackModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Coordinator/RollbackModel',
+            veilboost_dot_v1_dot_coordinator__pb2.ModelRequest.SerializeToString,
+            veilboost_dot_v1_dot_coordinator__pb2.Model.FromString,
             options,
             channel_credentials,
             insecure,

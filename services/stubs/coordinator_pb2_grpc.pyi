@@ -67,6 +67,12 @@ class CoordinatorStub:
     GetModel: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.ModelRequest, _coordinator_pb2.Model]
     ListModels: _grpc.UnaryUnaryMultiCallable[_empty_pb2.Empty, _coordinator_pb2.ModelList]
     """Newest first."""
+    PromoteModel: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.ModelRequest, _coordinator_pb2.Model]
+    """Moves a name to this version at once, if every party has approved it. A name alone stands for its
+    newest version here.
+    """
+    RollbackModel: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.ModelRequest, _coordinator_pb2.Model]
+    """Moves a name back to the version that held it before, and returns that version."""
     DeleteModel: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.ModelRequest, _empty_pb2.Empty]
     """Each party keeps its part for 30 days, in which its owner can restore it."""
     ListParties: _grpc.UnaryUnaryMultiCallable[_empty_pb2.Empty, _coordinator_pb2.PartyList]
@@ -106,6 +112,12 @@ class CoordinatorAsyncStub(CoordinatorStub):
     GetModel: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.ModelRequest, _coordinator_pb2.Model]  # type: ignore[assignment]
     ListModels: _aio.UnaryUnaryMultiCallable[_empty_pb2.Empty, _coordinator_pb2.ModelList]  # type: ignore[assignment]
     """Newest first."""
+    PromoteModel: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.ModelRequest, _coordinator_pb2.Model]  # type: ignore[assignment]
+    """Moves a name to this version at once, if every party has approved it. A name alone stands for its
+    newest version here.
+    """
+    RollbackModel: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.ModelRequest, _coordinator_pb2.Model]  # type: ignore[assignment]
+    """Moves a name back to the version that held it before, and returns that version."""
     DeleteModel: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.ModelRequest, _empty_pb2.Empty]  # type: ignore[assignment]
     """Each party keeps its part for 30 days, in which its owner can restore it."""
     ListParties: _aio.UnaryUnaryMultiCallable[_empty_pb2.Empty, _coordinator_pb2.PartyList]  # type: ignore[assignment]
@@ -226,6 +238,24 @@ class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_coordinator_pb2.ModelList, _abc.Awaitable[_coordinator_pb2.ModelList]]:
         """Newest first."""
+
+    @_abc_1.abstractmethod
+    def PromoteModel(
+        self,
+        request: _coordinator_pb2.ModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_coordinator_pb2.Model, _abc.Awaitable[_coordinator_pb2.Model]]:
+        """Moves a name to this version at once, if every party has approved it. A name alone stands for its
+        newest version here.
+        """
+
+    @_abc_1.abstractmethod
+    def RollbackModel(
+        self,
+        request: _coordinator_pb2.ModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_coordinator_pb2.Model, _abc.Awaitable[_coordinator_pb2.Model]]:
+        """Moves a name back to the version that held it before, and returns that version."""
 
     @_abc_1.abstractmethod
     def DeleteModel(

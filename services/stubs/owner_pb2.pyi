@@ -49,7 +49,7 @@ class OwnModelRequest(_message.Message):
 
     MODEL_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """An ID, or a name, which stands for the newest model of that name."""
+    """An ID, NAME@VERSION, or a name that only one version has."""
     def __init__(
         self,
         *,
@@ -113,6 +113,7 @@ class OwnJob(_message.Message):
     ASKED_BY_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     kind: _builtins.str
     state: _builtins.str
@@ -132,6 +133,8 @@ class OwnJob(_message.Message):
     """The ID of the stored model that it uses or goes on from."""
     asked_by: _builtins.str
     """The name of the token that asked for it."""
+    version: _builtins.int
+    """Of the stored model that it uses."""
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -182,10 +185,11 @@ class OwnJob(_message.Message):
         asked_by: _builtins.str | None = ...,
         spec: _struct_pb2.Struct | None = ...,
         history: _abc.Iterable[_struct_pb2.Struct] | None = ...,
+        version: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_base", b"_base", "_error", b"_error", "_holdout", b"_holdout", "asked_by", b"asked_by", "base", b"base", "codes", b"codes", "created", b"created", "error", b"error", "holdout", b"holdout", "params", b"params", "spec", b"spec", "summary", b"summary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_base", b"_base", "_error", b"_error", "_holdout", b"_holdout", "_version", b"_version", "asked_by", b"asked_by", "base", b"base", "codes", b"codes", "created", b"created", "error", b"error", "holdout", b"holdout", "params", b"params", "spec", b"spec", "summary", b"summary", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_base", b"_base", "_error", b"_error", "_holdout", b"_holdout", "asked_by", b"asked_by", "base", b"base", "codes", b"codes", "created", b"created", "datasets", b"datasets", "dry_run", b"dry_run", "error", b"error", "evaluations", b"evaluations", "files", b"files", "history", b"history", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "model", b"model", "params", b"params", "reasons", b"reasons", "released", b"released", "spec", b"spec", "state", b"state", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_base", b"_base", "_error", b"_error", "_holdout", b"_holdout", "_version", b"_version", "asked_by", b"asked_by", "base", b"base", "codes", b"codes", "created", b"created", "datasets", b"datasets", "dry_run", b"dry_run", "error", b"error", "evaluations", b"evaluations", "files", b"files", "history", b"history", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "model", b"model", "params", b"params", "reasons", b"reasons", "released", b"released", "spec", b"spec", "state", b"state", "summary", b"summary", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
     _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015
@@ -195,6 +199,8 @@ class OwnJob(_message.Message):
     _WhichOneofArgType__error: _TypeAlias = _typing.Literal["_error", b"_error"]  # noqa: Y015
     _WhichOneofReturnType__holdout: _TypeAlias = _typing.Literal["holdout"]  # noqa: Y015
     _WhichOneofArgType__holdout: _TypeAlias = _typing.Literal["_holdout", b"_holdout"]  # noqa: Y015
+    _WhichOneofReturnType__version: _TypeAlias = _typing.Literal["version"]  # noqa: Y015
+    _WhichOneofArgType__version: _TypeAlias = _typing.Literal["_version", b"_version"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__asked_by) -> _WhichOneofReturnType__asked_by | None: ...
     @_typing.overload
@@ -203,6 +209,8 @@ class OwnJob(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__error) -> _WhichOneofReturnType__error | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__holdout) -> _WhichOneofReturnType__holdout | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__version) -> _WhichOneofReturnType__version | None: ...
 
 Global___OwnJob: _TypeAlias = OwnJob  # noqa: Y015
 
@@ -286,6 +294,8 @@ class OwnModel(_message.Message):
     OUTPUTS_FIELD_NUMBER: _builtins.int
     APPROVED_FIELD_NUMBER: _builtins.int
     DELETED_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    LIVE_FIELD_NUMBER: _builtins.int
     JOIN_FIELD_NUMBER: _builtins.int
     ALIASES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
@@ -301,6 +311,9 @@ class OwnModel(_message.Message):
     """How many numbers it gives the label party for each person."""
     approved: _builtins.bool
     """Whether this party lets it score."""
+    version: _builtins.int
+    live: _builtins.bool
+    """Whether its name alone stands for this version."""
     join: _builtins.str
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
@@ -343,12 +356,14 @@ class OwnModel(_message.Message):
         outputs: _builtins.int = ...,
         approved: _builtins.bool = ...,
         deleted: _timestamp_pb2.Timestamp | None = ...,
+        version: _builtins.int = ...,
+        live: _builtins.bool = ...,
         join: _builtins.str = ...,
         aliases: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "deleted", b"deleted", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "params", b"params"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "aliases", b"aliases", "approved", b"approved", "asked_by", b"asked_by", "classes", b"classes", "created", b"created", "datasets", b"datasets", "deleted", b"deleted", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "join", b"join", "label_party", b"label_party", "name", b"name", "outputs", b"outputs", "params", b"params", "rounds", b"rounds", "rows", b"rows", "split_counts", b"split_counts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "aliases", b"aliases", "approved", b"approved", "asked_by", b"asked_by", "classes", b"classes", "created", b"created", "datasets", b"datasets", "deleted", b"deleted", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "join", b"join", "label_party", b"label_party", "live", b"live", "name", b"name", "outputs", b"outputs", "params", b"params", "rounds", b"rounds", "rows", b"rows", "split_counts", b"split_counts", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
     _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015
@@ -390,3 +405,62 @@ class OwnModelList(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___OwnModelList: _TypeAlias = OwnModelList  # noqa: Y015
+
+@_typing.final
+class Budget(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SETTING_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    SPENT_FIELD_NUMBER: _builtins.int
+    LEFT_FIELD_NUMBER: _builtins.int
+    DAYS_FIELD_NUMBER: _builtins.int
+    NEXT_RELEASE_FIELD_NUMBER: _builtins.int
+    setting: _builtins.str
+    """The setting of the policy that limits it."""
+    limit: _builtins.int
+    spent: _builtins.int
+    left: _builtins.int
+    days: _builtins.float
+    """What is spent counts for this long."""
+    @_builtins.property
+    def next_release(self) -> _timestamp_pb2.Timestamp:
+        """When the oldest charge stops counting."""
+
+    def __init__(
+        self,
+        *,
+        setting: _builtins.str = ...,
+        limit: _builtins.int = ...,
+        spent: _builtins.int = ...,
+        left: _builtins.int = ...,
+        days: _builtins.float = ...,
+        next_release: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["next_release", b"next_release"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["days", b"days", "left", b"left", "limit", b"limit", "next_release", b"next_release", "setting", b"setting", "spent", b"spent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Budget: _TypeAlias = Budget  # noqa: Y015
+
+@_typing.final
+class BudgetList(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BUDGETS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def budgets(self) -> _containers.RepeatedCompositeFieldContainer[Global___Budget]: ...
+    def __init__(
+        self,
+        *,
+        budgets: _abc.Iterable[Global___Budget] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BudgetList: _TypeAlias = BudgetList  # noqa: Y015

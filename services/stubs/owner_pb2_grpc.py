@@ -61,6 +61,11 @@ class OwnerStub(object):
                 request_serializer=veilboost_dot_v1_dot_common__pb2.LookupRequest.SerializeToString,
                 response_deserializer=veilboost_dot_v1_dot_common__pb2.LookupResponse.FromString,
                 _registered_method=True)
+        self.ListBudgets = channel.unary_unary(
+                '/veilboost.v1.Owner/ListBudgets',
+                request_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+                response_deserializer=veilboost_dot_v1_dot_owner__pb2.BudgetList.FromString,
+                _registered_method=True)
         self.ListModels = channel.unary_unary(
                 '/veilboost.v1.Owner/ListModels',
                 request_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
@@ -120,6 +125,13 @@ class OwnerServicer(object):
 
     def Lookup(self, request, context):
         """Scores a few IDs at the label party. Neither IDs nor scores reach the coordinator.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListBudgets(self, request, context):
+        """What is left of each budget of this party's policy.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -186,6 +198,11 @@ def add_OwnerServicer_to_server(servicer, server):
                     servicer.Lookup,
                     request_deserializer=veilboost_dot_v1_dot_common__pb2.LookupRequest.FromString,
                     response_serializer=veilboost_dot_v1_dot_common__pb2.LookupResponse.SerializeToString,
+            ),
+            'ListBudgets': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListBudgets,
+                    request_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                    response_serializer=veilboost_dot_v1_dot_owner__pb2.BudgetList.SerializeToString,
             ),
             'ListModels': grpc.unary_unary_rpc_method_handler(
                     servicer.ListModels,
@@ -348,6 +365,33 @@ class Owner(object):
             '/veilboost.v1.Owner/Lookup',
             veilboost_dot_v1_dot_common__pb2.LookupRequest.SerializeToString,
             veilboost_dot_v1_dot_common__pb2.LookupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListBudgets(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Owner/ListBudgets',
+            google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            veilboost_dot_v1_dot_owner__pb2.BudgetList.FromString,
             options,
             channel_credentials,
             insecure,

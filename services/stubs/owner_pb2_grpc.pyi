@@ -45,6 +45,8 @@ class OwnerStub:
     """A result of a job, such as the label party's scores."""
     Lookup: _grpc.UnaryUnaryMultiCallable[_common_pb2.LookupRequest, _common_pb2.LookupResponse]
     """Scores a few IDs at the label party. Neither IDs nor scores reach the coordinator."""
+    ListBudgets: _grpc.UnaryUnaryMultiCallable[_empty_pb2.Empty, _owner_pb2.BudgetList]
+    """What is left of each budget of this party's policy."""
     ListModels: _grpc.UnaryUnaryMultiCallable[_empty_pb2.Empty, _owner_pb2.OwnModelList]
     """The models of which this party holds a part, newest first."""
     GetModel: _grpc.UnaryUnaryMultiCallable[_owner_pb2.OwnModelRequest, _owner_pb2.OwnModel]
@@ -67,6 +69,8 @@ class OwnerAsyncStub(OwnerStub):
     """A result of a job, such as the label party's scores."""
     Lookup: _aio.UnaryUnaryMultiCallable[_common_pb2.LookupRequest, _common_pb2.LookupResponse]  # type: ignore[assignment]
     """Scores a few IDs at the label party. Neither IDs nor scores reach the coordinator."""
+    ListBudgets: _aio.UnaryUnaryMultiCallable[_empty_pb2.Empty, _owner_pb2.BudgetList]  # type: ignore[assignment]
+    """What is left of each budget of this party's policy."""
     ListModels: _aio.UnaryUnaryMultiCallable[_empty_pb2.Empty, _owner_pb2.OwnModelList]  # type: ignore[assignment]
     """The models of which this party holds a part, newest first."""
     GetModel: _aio.UnaryUnaryMultiCallable[_owner_pb2.OwnModelRequest, _owner_pb2.OwnModel]  # type: ignore[assignment]
@@ -116,6 +120,14 @@ class OwnerServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_common_pb2.LookupResponse, _abc.Awaitable[_common_pb2.LookupResponse]]:
         """Scores a few IDs at the label party. Neither IDs nor scores reach the coordinator."""
+
+    @_abc_1.abstractmethod
+    def ListBudgets(
+        self,
+        request: _empty_pb2.Empty,
+        context: _ServicerContext,
+    ) -> _typing.Union[_owner_pb2.BudgetList, _abc.Awaitable[_owner_pb2.BudgetList]]:
+        """What is left of each budget of this party's policy."""
 
     @_abc_1.abstractmethod
     def ListModels(

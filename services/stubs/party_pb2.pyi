@@ -6,6 +6,7 @@ What the coordinator and the other parties ask of a party, under mutual TLS."""
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import struct_pb2 as _struct_pb2
 from google.protobuf.internal import containers as _containers
 from veilboost.services.stubs import common_pb2 as _common_pb2
 import builtins as _builtins
@@ -170,20 +171,26 @@ class Order(_message.Message):
     ACTION_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
     ASKED_BY_FIELD_NUMBER: _builtins.int
+    VERSIONS_FIELD_NUMBER: _builtins.int
     action: _builtins.str
-    """"keep model", "delete model" or "delete job"."""
+    """"keep model", "promote model", "delete model" or "delete job"."""
     job: _builtins.str
     asked_by: _builtins.str
+    @_builtins.property
+    def versions(self) -> _struct_pb2.Struct:
+        """Of the model's name, as they now stand. services/versions.py defines them."""
+
     def __init__(
         self,
         *,
         action: _builtins.str = ...,
         job: _builtins.str = ...,
         asked_by: _builtins.str | None = ...,
+        versions: _struct_pb2.Struct | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "asked_by", b"asked_by"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "asked_by", b"asked_by", "versions", b"versions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "action", b"action", "asked_by", b"asked_by", "job", b"job"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "action", b"action", "asked_by", b"asked_by", "job", b"job", "versions", b"versions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
     _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015
