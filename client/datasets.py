@@ -34,6 +34,7 @@ class Settings(TypedDict, total=False):
     categories: Names
     missing: Names
     missing_in: Mapping[str, str | float | Sequence[str | float]]
+    codes: Mapping[str, Mapping[str, Names]]
     delimiter: str
     decimal: str
     date_format: str

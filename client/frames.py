@@ -78,7 +78,11 @@ def own_ids(source: Any, id_column: str | list[str]) -> Any:
 
 
 def score_frame(
-    library: Library, id_column: str | list[str], ids: Any, scores: Mapping[str, Sequence[float | None]]
+    library: Library,
+    id_column: str | list[str],
+    ids: Any,
+    scores: Mapping[str, Sequence[float | None]],
+    texts: Mapping[str, Sequence[str | None]],
 ) -> Any:
     """With the IDs as the index in pandas, and as the first columns in Polars."""
     if isinstance(id_column, str):
@@ -92,6 +96,9 @@ def score_frame(
         import polars as pl
 
         columns = [pl.Series(name, values, pl.Float64) for name, values in scores.items()]
+        columns += [pl.Series(name, cells, pl.String) for name, cells in texts.items()]
+        # Polars would need pyarrow to take a pandas column of text.
+        parts = {name: part if isinstance(part, pl.Series) else list(part) for name, part in parts.items()}
         return pl.DataFrame([*(pl.Series(name, part) for name, part in parts.items()), *columns])
 
     import numpy as np
@@ -99,6 +106,7 @@ def score_frame(
 
     levels = [pd.Index(part, name=name) for name, part in parts.items()]
     arrays = {name: np.array(values, dtype=float) for name, values in scores.items()}
+    arrays |= {name: np.array(cells, dtype=object) for name, cells in texts.items()}
     return pd.DataFrame(arrays, index=pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0])
 
 

@@ -1,11 +1,13 @@
 """A trained model, whose parts stay with the parties."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypedDict, overload
 
+from pydantic import TypeAdapter
 from pydantic_core import from_json
 
+from veilboost.boosting.disclosure.codebook import Code, CodeOptions, code_columns
 from veilboost.boosting.params import Params
 from veilboost.connection import Connection
 from veilboost.datasets import Dataset, File, Tables
@@ -16,12 +18,17 @@ from veilboost.people import Rows, id_texts, records
 from veilboost.progress import Progress, describe_rows
 from veilboost.services import api
 from veilboost.services.names import party_of
+from veilboost.services.specs import WithCodes
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
     from veilboost.party.validation.result import Validation
+
+
+Codes: TypeAlias = bool | Mapping[str, int | str]
+_CODES = TypeAdapter[CodeOptions | None](WithCodes)
 
 
 class Importance(TypedDict):
@@ -127,15 +134,33 @@ class Model:
 
     @overload
     def predict(
-        self, tables: Tables, *, frame: Literal["pandas"], reasons: bool = False, progress: Progress = False
+        self,
+        tables: Tables,
+        *,
+        frame: Literal["pandas"],
+        reasons: bool = False,
+        codes: Codes = False,
+        progress: Progress = False,
     ) -> "pd.DataFrame": ...
     @overload
     def predict(
-        self, tables: Tables, *, frame: Literal["polars"], reasons: bool = False, progress: Progress = False
+        self,
+        tables: Tables,
+        *,
+        frame: Literal["polars"],
+        reasons: bool = False,
+        codes: Codes = False,
+        progress: Progress = False,
     ) -> "pl.DataFrame": ...
     @overload
     def predict(
-        self, tables: Tables, *, frame: None = None, reasons: bool = False, progress: Progress = False
+        self,
+        tables: Tables,
+        *,
+        frame: None = None,
+        reasons: bool = False,
+        codes: Codes = False,
+        progress: Progress = False,
     ) -> Any: ...
     def predict(
         self,
@@ -143,54 +168,70 @@ class Model:
         *,
         frame: Library | None = None,
         reasons: bool = False,
+        codes: Codes = False,
         progress: Progress = False,
     ) -> Any:
         """Score each row of the label party's table, in its order. A row that a partner lacks has no score.
 
         The result is keyed by ID. It is the kind of frame that the label party gave, or else `frame`.
         `reasons` adds each party's contribution to the margin, if all parties allow it.
+        `codes` adds the top adverse codes. It is True, or options such as `{"top": 2, "adverse": "low"}`.
         """
         self._check_parties(tables)
         source = Dataset.of(tables[self.label_party]).source
         library = choose_library(frame, source)
-        job = self.score(tables, reasons=reasons, progress=progress)
+        job = self.score(tables, reasons=reasons, codes=codes, progress=progress)
         sheet = from_json(self.federation.read(job, "scores.json"), cache_strings=False)
         self.federation.fetched(job)
         ids = own_ids(source, sheet["id_column"])
         if ids is None or len(ids) != len(sheet["ids"]):
             ids = sheet["ids"]
-        return score_frame(library, sheet["id_column"], ids, sheet["scores"])
+        return score_frame(library, sheet["id_column"], ids, sheet["scores"], _code_texts(sheet))
 
     @translated()
     def predict_to_csv(
-        self, tables: Tables, path: File, *, reasons: bool = False, progress: Progress = False
+        self,
+        tables: Tables,
+        path: File,
+        *,
+        reasons: bool = False,
+        codes: Codes = False,
+        progress: Progress = False,
     ) -> api.Job:
         """Like `predict`, into a file."""
         check_output(path, tables, self.federation.configs)
-        job = self.score(tables, reasons=reasons, progress=progress)
+        job = self.score(tables, reasons=reasons, codes=codes, progress=progress)
         self.federation.download(job, path)
         self.federation.fetched(job)
         return job
 
-    def score(self, tables: Tables, *, reasons: bool = False, progress: Progress = False) -> api.Job:
+    def score(
+        self, tables: Tables, *, reasons: bool = False, codes: Codes = False, progress: Progress = False
+    ) -> api.Job:
         """Like `predict`, but the scores stay at the label party, for its owner to download."""
-        return self.federation.wait(self.submit(tables, reasons=reasons), progress)
+        return self.federation.wait(self.submit(tables, reasons=reasons, codes=codes), progress)
 
     @translated()
-    def submit(self, tables: Tables, *, reasons: bool = False, request_key: str | None = None) -> api.Job:
+    def submit(
+        self, tables: Tables, *, reasons: bool = False, codes: Codes = False, request_key: str | None = None
+    ) -> api.Job:
         """Queue what `score` does, and return at once."""
         self._check_parties(tables)
         with self.federation.offer(tables, {}, self.info.datasets) as datasets:
             request = api.ScoreRequest(
-                model=self.id, datasets=datasets, reasons=reasons, request_key=request_key
+                model=self.id,
+                datasets=datasets,
+                reasons=reasons,
+                codes=_CODES.validate_python(codes),
+                request_key=request_key,
             )
             return self.federation.coordinator.score(request)
 
     @translated()
-    def online(self, tables: Tables, *, reasons: bool = False) -> "OnlineScorer":
+    def online(self, tables: Tables, *, reasons: bool = False, codes: Codes = False) -> "OnlineScorer":
         """For scoring a few people at a time. Lookups of `rows` need no table of the label party."""
         self._check_parties({self.label_party, *tables})
-        return OnlineScorer(self, tables, reasons)
+        return OnlineScorer(self, tables, reasons, codes)
 
     @translated()
     def delete(self) -> None:
@@ -222,8 +263,8 @@ class Model:
 
 
 class OnlineScorer:
-    def __init__(self, model: Model, tables: Tables, reasons: bool) -> None:
-        self._model, self._reasons = model, reasons
+    def __init__(self, model: Model, tables: Tables, reasons: bool, codes: Codes) -> None:
+        self._model, self._reasons, self._codes = model, reasons, codes
         self._offer = ExitStack()
         self._datasets = self._offer.enter_context(model.federation.offer(tables, {}, model.info.datasets))
 
@@ -241,6 +282,7 @@ class OnlineScorer:
             ids=id_texts(ids),
             rows=records(rows),
             reasons=self._reasons,
+            codes=_CODES.validate_python(self._codes),
         )
         return caller.lookup(request).rows
 
@@ -252,3 +294,13 @@ class OnlineScorer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _code_texts(sheet: Mapping[str, Any]) -> dict[str, list[str | None]]:
+    """The columns of codes, as in the CSV file."""
+    columns = {}
+    for place, positions in enumerate(sheet.get("code_positions", ())):
+        for field, name in zip(Code._fields, code_columns(place), strict=True):
+            cells = [*(code[field] for code in sheet["codes"]), None]  # the last is for position -1
+            columns[name] = [cells[position] for position in positions]
+    return columns

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
+    from veilboost.model import Codes
     from veilboost.remote import RemoteFederation
 
 DEFAULT_CONFIG = Path("veilboost.toml")
@@ -122,6 +123,25 @@ class Remote:
 
 
 remote_options = with_options("remote", Remote)
+
+
+def _codes(
+    codes: Annotated[bool, typer.Option("--codes", help="Add each score's top adverse codes.")] = False,
+    top: Annotated[int | None, typer.Option(help="With --codes: the most for one score. Default: 4.")] = None,
+    adverse: Annotated[
+        str | None,
+        typer.Option(
+            metavar="high|low", help="With --codes: which scores count against a person. Default: high."
+        ),
+    ] = None,
+) -> "Codes":
+    options = {name: value for name, value in (("top", top), ("adverse", adverse)) if value is not None}
+    if options and not codes:
+        raise typer.BadParameter("--top and --adverse go with --codes; add that")
+    return options or codes
+
+
+code_options = with_options("codes", _codes)
 
 
 def pairs(texts: list[str], form: str, marks: str = "=") -> list[tuple[str, str]]:

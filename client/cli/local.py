@@ -13,6 +13,7 @@ from veilboost.cli.train_flags import TrainFlags, train_flags
 
 if TYPE_CHECKING:
     from veilboost.local.federation import LocalFederation
+    from veilboost.model import Codes
 
 _TRAIN = (
     "local train bank=bank.csv telco=telco.csv --id id --label y --dir run --rounds 20 \\\n"
@@ -72,8 +73,10 @@ def train(
 
 @commands.command(epilog=examples(_PREDICT))
 @format_options
+@common.code_options
 def predict(
     formats: Flags,
+    codes: "Codes",
     files: Files,
     out: common.Out,
     folder: Folder = _RUN,
@@ -86,7 +89,7 @@ def predict(
 
     tables = make_datasets(files_by_party(files), formats, {})
     with _open(folder) as federation:
-        job = federation.model(model).predict_to_csv(tables, out, reasons=reasons, progress=True)
+        job = federation.model(model).predict_to_csv(tables, out, reasons=reasons, codes=codes, progress=True)
     report_scores(job, out, as_json)
 
 

@@ -128,3 +128,6 @@ def print_scored(rows: list[api.ScoredRow], as_json: bool) -> None:
     print_table(
         ["id", *names], ([row.id, *(row.scores.get(name, "unmatched") for name in names)] for row in rows)
     )
+    if codes := [{"id": row.id, **code.model_dump(exclude_none=True)} for row in rows for code in row.codes]:
+        say("")
+        print_table(list(codes[0]), (list(code.values()) for code in codes))

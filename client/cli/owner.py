@@ -144,6 +144,27 @@ def models(
     print_list(parts, as_json, *fields, "outputs", "split_counts")
 
 
+@commands.command(epilog=examples("owner codes --model risk"))
+def codes(model: ModelName, config: Config = DEFAULT_CONFIG) -> None:
+    """List this party's columns in a model, with each one's alias and its adverse code in each data set."""
+    from veilboost.cli.output import print_table
+    from veilboost.party.codes import codebook
+    from veilboost.party.config import PartyConfig
+
+    own = PartyConfig.load(config)
+    with _caller(config) as owner:
+        aliases = owner.model(model).aliases
+    books = {
+        name: codebook(own.name, aliases, dataset, dataset.codes, hide_names=True)
+        for name, dataset in own.datasets.items()
+        if dataset.codes
+    }
+    rows = (
+        [column, alias, *(book[column].code for book in books.values())] for column, alias in aliases.items()
+    )
+    print_table(["COLUMN", "ALIAS", *(f"CODE IN {name}" for name in books)], rows)
+
+
 @commands.command(epilog=examples("owner audit"))
 def audit(config: Config = DEFAULT_CONFIG) -> None:
     """Check that no line of the audit log was changed or taken out."""
@@ -197,6 +218,8 @@ def _describe_request(own: "OwnJob") -> None:
         f"Holds out {own.holdout or 0:.0%} of the rows for {own.label_party} to validate on": own.holdout,
         f"Gives {own.label_party} each party's contribution to the scores": own.reasons,
         f"Uses all of {own.label_party}'s rows, in a left join": getattr(own.spec, "join", None) == "left",
+        f"Gives {own.label_party} the codes that count most against each person": own.codes,
+        f"Gives {own.label_party} each of those codes' amounts": own.codes and own.reasons,
         "Sends IDs and scores through the coordinator": own.released,
         "Only counts the common rows and estimates the cost": own.dry_run,
     }

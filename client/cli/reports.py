@@ -82,4 +82,6 @@ def list_models(federation: Federation, as_json: bool) -> None:
 
 def _unmatched_ids(scores: Path) -> list[str]:
     with scores.open(encoding="utf-8", newline="") as file:
-        return list(islice((row[0] for row in csv.reader(file) if not row[-1]), 3))
+        header = next(rows := csv.reader(file))
+        score = header.index("score") if "score" in header else -1
+        return list(islice((row[0] for row in rows if not row[score]), 3))

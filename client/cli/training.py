@@ -2,13 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from veilboost.cli import common
 from veilboost.cli.common import Remote, examples, pairs, remote_options, unique
 from veilboost.cli.train_flags import TrainFlags, train_flags
+
+if TYPE_CHECKING:
+    from veilboost.model import Codes
 
 commands = typer.Typer()
 
@@ -59,8 +62,10 @@ def train(
 
 @commands.command(epilog=examples("predict bank/applicants telco/applicants --model risk --out scores.csv"))
 @remote_options
+@common.code_options
 def predict(
     remote: Remote,
+    codes: "Codes",
     datasets: Datasets,
     model: ModelName,
     out: Annotated[
@@ -88,7 +93,9 @@ def predict(
     with remote.open() as federation:
         if out:
             check_output(out, configs=federation.configs)
-        job = federation.model(model).submit(_tables(datasets), reasons=reasons, request_key=request_key)
+        job = federation.model(model).submit(
+            _tables(datasets), reasons=reasons, codes=codes, request_key=request_key
+        )
         fetch = f"{job.label_party} gets the scores with: veilboost owner download {job.id} --out scores.csv"
         if detach:
             print_json(job) if as_json else say(job.id)
@@ -112,8 +119,10 @@ def predict(
     )
 )
 @remote_options
+@common.code_options
 def lookup(
     remote: Remote,
+    codes: "Codes",
     datasets: Datasets,
     model: ModelName,
     ids: Annotated[list[str] | None, typer.Option("--id", help="Whom to score. Repeatable.")] = None,
@@ -135,7 +144,7 @@ def lookup(
         raise typer.BadParameter(f"--row is not JSON: {error}") from None
     with (
         remote.open() as federation,
-        federation.model(model).online(_tables(datasets), reasons=reasons) as scorer,
+        federation.model(model).online(_tables(datasets), reasons=reasons, codes=codes) as scorer,
     ):
         print_scored(scorer.lookup(ids or (), rows=people), as_json)
 
