@@ -1,6 +1,7 @@
 """Times Veilboost's real servers: one process each, on loopback, under mutual TLS, the dealer included."""
 
 import json
+import pickle
 import statistics
 import subprocess
 import sys
@@ -15,24 +16,24 @@ import httpx
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.measurement import Measurement, peak_memory
-from benchmarks.shaping import SlowLink
-from benchmarks.workloads import Rows, Workload, generate
-from tests.servers import HUB, Cluster
+from benchmarks.shaping import isolated
+from benchmarks.workloads import Case, Rows, Workload, generate
+from tests.servers import Cluster
 from veilboost.services.api import Job
 
 
 @contextmanager
-def servers(parties: int, slow: bool = False) -> Iterator[Cluster]:
+def servers(parties: int) -> Iterator[Cluster]:
     names = [f"party{number}" for number in range(parties)]
-    links = {"proxied": [*names, HUB], "proxy": SlowLink} if slow else {}
-    with TemporaryDirectory() as folder, Cluster(Path(folder), names, **links) as cluster:
+    with TemporaryDirectory() as folder, Cluster(Path(folder), names) as cluster:
         yield cluster
 
 
-def offer(cluster: Cluster, name: str, rows: Rows) -> tuple[str, ...]:
+def offer(cluster: Cluster, name: str, rows: Rows, monotone: bool = False) -> tuple[str, ...]:
+    first = {"label": "y", "monotone_constraints": {"x0": 1} if monotone else {}}
     paths = rows.write(cluster.root, name, len(cluster.parties))
     return tuple(
-        cluster.offer(party, name, path, **({"label": "y"} if party == cluster.parties[0] else {}))
+        cluster.offer(party, name, path, **(first if party == cluster.parties[0] else {}))
         for party, path in zip(cluster.parties, paths, strict=True)
     )
 
@@ -43,10 +44,22 @@ def succeeded(job: Job) -> Job:
     return job
 
 
-def train(workload: Workload, parties: int, trees: int, slow: bool = False) -> Measurement:
+def train(case: Case) -> Measurement:
+    """In a process and a network namespace of its own."""
+    with TemporaryDirectory() as name:
+        path = Path(name) / "case"
+        path.write_bytes(pickle.dumps(case))
+        subprocess.run(isolated(sys.executable, "-m", "benchmarks.ours", path, shaped=case.shaped), check=True)
+        return pickle.loads(path.read_bytes())
+
+
+def _train_here(case: Case) -> Measurement:
+    workload, parties = case.workload, case.parties
     training, test = generate(workload)
-    with servers(parties, slow) as cluster:
-        job = succeeded(cluster.train(offer(cluster, "train", training), workload.params | {"rounds": trees}))
+    with servers(parties) as cluster:
+        datasets = offer(cluster, "train", training, workload.monotone)
+        params = workload.params | case.params | {"rounds": case.trees}
+        job = succeeded(cluster.train(datasets, params, holdout=case.holdout))
         peaks = [peak_memory(child.process.pid) for child in cluster.children.values()]
         scores = cluster.scores(job.model, offer(cluster, "test", test))
     assert job.setup_seconds is not None
@@ -127,3 +140,8 @@ def from_the_prompt(batch: Workload) -> dict[str, float]:
             100 * (whole / job - 1) for whole, job in scoring
         ),
     }
+
+
+if __name__ == "__main__":
+    file = Path(sys.argv[1])
+    file.write_bytes(pickle.dumps(_train_here(pickle.loads(file.read_bytes()))))

@@ -13,7 +13,8 @@ import xgboost
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.measurement import Measurement
-from benchmarks.workloads import Workload, generate
+from benchmarks.shaping import isolated
+from benchmarks.workloads import Case, Workload, generate
 
 SECRETFLOW = "secretflow==1.14.0b0"
 VARIANTS = {
@@ -38,12 +39,14 @@ def install_secretflow(folder: Path) -> Path:
             sys.exit(
                 "SecretFlow needs Python 3.10: install python3.10 or micromamba, or pass --no-secretflow"
             )
-    subprocess.run([python, "-m", "pip", "install", "--quiet", SECRETFLOW], check=True)
+    if not list(folder.glob("lib/*/site-packages/secretflow-*.dist-info")):
+        subprocess.run([python, "-m", "pip", "install", "--quiet", SECRETFLOW], check=True)
     return python
 
 
-def secretflow(python: Path, variant: str, workload: Workload, parties: int, trees: int) -> Measurement:
+def secretflow(python: Path, variant: str, case: Case) -> Measurement:
     """In a network namespace with only loopback, so that the byte counters are its own."""
+    workload, parties, trees = case.workload, case.parties, case.peer_trees
     training, test = generate(workload)
     with TemporaryDirectory() as name:
         folder = Path(name)
@@ -56,10 +59,8 @@ def secretflow(python: Path, variant: str, workload: Workload, parties: int, tre
         job = {"parties": parties, "trees": trees, "bins": workload.bins, "depth": workload.depth}
         (folder / "job.json").write_text(json.dumps(job | {"runtime": VARIANTS[variant]}))
         script = Path(__file__).with_name("secretflow_party.py").absolute()
-        isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-        run = subprocess.run(
-            [*isolated, python.absolute(), script], cwd=folder, capture_output=True, text=True
-        )
+        command = isolated(python.absolute(), script, shaped=case.shaped)
+        run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if run.returncode:
             raise RuntimeError(f"SecretFlow failed:\n{run.stderr[-3000:]}")
         grown = json.loads((folder / "trees.json").read_text())

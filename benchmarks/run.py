@@ -1,9 +1,9 @@
 """Time Veilboost beside SecretFlow and XGBoost, in one run, and print the tables of docs/performance.md.
 
-    python -m benchmarks.run [--only small medium ...] [--no-secretflow] [--out build/bench]
+    python -m benchmarks.run [--only small medium ...] [--no-secretflow] [--steps]
 
-Run it alone: all processes share this machine's cores. The whole run takes about a quarter of an hour and
-7 GiB. It needs Linux, and for SecretFlow `unshare` and `ip`.
+Run it alone: all processes share this machine's cores. The whole run takes about twelve minutes and 7 GiB. It
+needs Linux, with `unshare`, `ip` and `tc`. With --steps it only counts the bytes of each protocol step.
 """
 
 import argparse
@@ -12,33 +12,37 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from benchmarks import ours, peers
+from benchmarks import ours, peers, steps
 from benchmarks.measurement import Measurement, table
-from benchmarks.plot import plot_growth
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.workloads import WORKLOADS, Case
 from veilboost.boosting.warmup import warm_up
 
-# For each workload: trees, Veilboost's party counts, and SecretFlow's variants with theirs.
-RUNS = {
-    "small": (4, [2], [("SS-XGB", 2)]),
-    "medium": (3, [2, 3, 4, 8], [("SGB", 2), ("SS-XGB, ABY3, 64-bit", 3)]),
-    "wide": (3, [2], []),
-    "long": (3, [2], []),
-    "large": (2, [2], [("SGB", 2)]),
+SMALL, MEDIUM, LONG, BUREAU = (WORKLOADS[name] for name in ("small", "medium", "long", "bureau"))
+# In the order of running, so that a run that is cut short has the comparisons.
+CASES = {
+    "small": Case(SMALL, trees=20, peer="SS-XGB"),
+    "medium": Case(MEDIUM, trees=10, peer="SGB", peer_trees=3),
+    "medium-link": Case(MEDIUM, trees=3, shaped=True, peer="SGB"),
+    "bureau-link": Case(replace(BUREAU, missing=0), trees=3, shaped=True, peer="SGB"),
+    "long": Case(LONG),
+    "holdout": Case(LONG, holdout=0.2),
+    "subsample": Case(LONG, params={"subsample": 0.5}),
+    "bureau": Case(BUREAU, trees=3),
+    "monotone": Case(replace(BUREAU, monotone=True), trees=2),
+    **{f"{parties}-parties": Case(MEDIUM, trees=3, parties=parties) for parties in (3, 4, 8)},
 }
-GROWTH_ROWS = [1_000, 10_000, 100_000, 1_000_000, 10_000_000]
-BATCH = Workload(500_000, 20, 32, 5)
-SECTIONS = [*RUNS, "slow-link", "growth", "scoring", "prompt"]
+ON_REQUEST = {"large": Case(WORKLOADS["large"], trees=2, peer="SGB")}
+FIGURES = {"scoring": ours.score, "prompt": ours.from_the_prompt}
+HEADER = ["Case", "System", "s/tree", "Slower by", "MB/tree", "Rounds", "Set-up s", "Peak GiB", "AUC"]
 
 
-def compare(name: str, secretflow: Path | None) -> Iterator[Measurement]:
-    workload, (trees, party_counts, variants) = WORKLOADS[name], RUNS[name]
-    for parties in party_counts:
-        yield ours.train(workload, parties, trees)
-    if secretflow:
-        for variant, parties in variants:
-            yield peers.secretflow(secretflow, variant, workload, parties, trees)
-    yield peers.pooled_xgboost(workload, trees)
+def compare(case: Case, secretflow: Path | None) -> Iterator[Measurement]:
+    """Veilboost comes first."""
+    yield ours.train(case)
+    if case.peer and secretflow:
+        yield peers.secretflow(secretflow, case.peer, case)
+    if case.peer and not case.shaped:
+        yield peers.pooled_xgboost(case.workload, case.trees)
 
 
 def row(name: str, result: Measurement, baseline: Measurement) -> list[str]:
@@ -49,9 +53,8 @@ def row(name: str, result: Measurement, baseline: Measurement) -> list[str]:
     return [
         name,
         result.system,
-        str(result.parties),
         f"{result.seconds_per_tree:.3g}",
-        f"{ratio:.0f}x" if result.system.startswith("SecretFlow") else "",
+        f"{ratio:.{0 if ratio >= 10 else 1}f}x" if result.system.startswith("SecretFlow") else "",
         optional(result.tree_bytes, 1e6, 0),
         optional(result.tree_rounds, 1, 0),
         f"{result.setup_seconds:.2g}" if result.setup_seconds < 10 else f"{result.setup_seconds:.0f}",
@@ -62,64 +65,38 @@ def row(name: str, result: Measurement, baseline: Measurement) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    known = CASES | ON_REQUEST
+    parser.add_argument("--only", nargs="+", choices=[*known, *FIGURES], default=[*CASES, "scoring"])
+    parser.add_argument("--steps", action="store_true")
     parser.add_argument("--no-secretflow", action="store_true")
     parser.add_argument("--secretflow-env", type=Path, default=Path("build/secretflow"))
-    parser.add_argument(
-        "--out", type=Path, default=Path("build/bench"), help="for results.json and growth.svg"
-    )
+    parser.add_argument("--out", type=Path, default=Path("build/bench.json"))
     arguments = parser.parse_args()
-    wanted = arguments.only
-    needs_peer = not arguments.no_secretflow and any(RUNS[name][2] for name in wanted if name in RUNS)
+    cases = {name: known[name] for name in arguments.only if name in known}
+    if arguments.steps:
+        for name, case in cases.items():
+            if not (case.shaped or case.holdout):
+                print(f"\n{name}", steps.count_training(case.workload, case.parties, **case.params).table())
+        return
+    needs_peer = not arguments.no_secretflow and any(case.peer for case in cases.values())
     secretflow = peers.install_secretflow(arguments.secretflow_env) if needs_peer else None
-    arguments.out.mkdir(parents=True, exist_ok=True)
     warm_up()
-    results: list[tuple[str, Measurement]] = []
-    figures: dict[str, float] = {}
-
-    def record(name: str, result: Measurement) -> None:
-        results.append((name, result))
-        print(
-            f"{name}, {result.system}, {result.parties}: {result.seconds_per_tree:.3g} s a tree", flush=True
-        )
-
-    for name in RUNS:
-        for result in compare(name, secretflow) if name in wanted else ():
-            record(name, result)
-    if "slow-link" in wanted:
-        record("long, slow links", ours.train(WORKLOADS["long"], 2, trees=2, slow=True))
-    if "growth" in wanted:
-        for rows in GROWTH_ROWS:
-            record(f"{rows:,} x 20", ours.train(replace(WORKLOADS["medium"], rows=rows), 2, trees=3))
-        seconds = [result.seconds_per_tree for _, result in results[-len(GROWTH_ROWS) :]]
-        plot_growth(GROWTH_ROWS, seconds, arguments.out / "growth.svg")
-    if "scoring" in wanted:
-        figures |= ours.score(BATCH)
-    if "prompt" in wanted:
-        figures |= ours.from_the_prompt(BATCH)
-
-    records = [{"workload": name, **asdict(result)} for name, result in results]
-    (arguments.out / "results.json").write_text(json.dumps({"training": records, **figures}, indent=1))
-    baselines = {(name, result.parties): result for name, result in results if result.system == "Veilboost"}
-    header = [
-        "Workload",
-        "System",
-        "Parties",
-        "s/tree",
-        "Slower by",
-        "MB/tree",
-        "Rounds",
-        "Set-up s",
-        "Peak GiB",
-        "AUC",
-    ]
-    print(
-        table(
-            header,
-            [row(name, result, baselines.get((name, result.parties), result)) for name, result in results],
-        )
-    )
+    records = []
+    print(table(HEADER, []), flush=True)
+    for name, case in cases.items():
+        results = list(compare(case, secretflow))
+        for result in results:
+            records.append({"case": name, **asdict(result)})
+            print(f"| {' | '.join(row(name, result, results[0]))} |", flush=True)
+    figures = {
+        figure: value
+        for name, measure in FIGURES.items()
+        if name in arguments.only
+        for figure, value in measure(LONG).items()
+    }
     print(table(["Figure", "Value"], [[name, f"{value:,.1f}"] for name, value in figures.items()]))
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
+    arguments.out.write_text(json.dumps({"training": records, **figures}, indent=1))
 
 
 if __name__ == "__main__":

@@ -40,11 +40,24 @@ class Workload:
 WORKLOADS = {
     "small": Workload(10_000, 20, 32, 5),
     "medium": Workload(100_000, 20, 32, 5),
-    "wide": Workload(100_000, 200, 32, 6),
-    "long": Workload(1_000_000, 20, 16, 4),
+    "long": Workload(500_000, 20, 32, 5),
     "large": Workload(1_000_000, 50, 32, 5),
     "bureau": Workload(50_000, 300, 32, 4, missing=0.2),
 }
+
+
+@dataclass(frozen=True)
+class Case:
+    """One job to time, and the variant of SecretFlow to time beside it."""
+
+    workload: Workload
+    trees: int = 4
+    parties: int = 2
+    shaped: bool = False
+    params: dict[str, object] = field(default_factory=dict)
+    holdout: float | None = None
+    peer: str | None = None
+    peer_trees: int = 2
 
 
 @dataclass(frozen=True)

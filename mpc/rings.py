@@ -6,7 +6,7 @@ hold anything, until `reduce` clears them. They never travel.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,12 +33,12 @@ class Ring:
     multiply: Operation
     _shift_right: Operation
 
-    @property
+    @cached_property
     def words(self) -> int:
         """Of an element in memory."""
         return (self.bits + 63) // 64
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         """Of an element on a link."""
         return (self.bits + 7) // 8
@@ -123,7 +123,7 @@ def _constant(ring: Ring, integers: tuple[int, ...]) -> Elements:
 
 
 def as_words(elements: Elements) -> Words:
-    return np.ascontiguousarray(elements).reshape(-1).view(np.uint64)
+    return elements.ravel().view(np.uint64)
 
 
 def spread(elements: Elements, shape: Shape) -> Elements:

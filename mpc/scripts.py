@@ -8,6 +8,8 @@ import numpy as np
 from veilboost.mpc.links import ProtocolError
 from veilboost.mpc.rings import Ring
 
+_PLAIN = (int, Ring, float, str)
+
 
 class Script:
     """The draws of the first step under a key, which each later one must follow."""
@@ -39,10 +41,8 @@ class Script:
 
 def _signature(value: object) -> Hashable:
     """What must stay the same from step to step. Of other objects, their `signature` or else their type."""
-    if isinstance(value, int | float | str | Ring):
-        return value
-    if isinstance(value, tuple | list):
-        return tuple(map(_signature, value))
+    if isinstance(value, (tuple, list)):
+        return tuple([part if isinstance(part, _PLAIN) else _signature(part) for part in value])
     if isinstance(value, FunctionType):
         return value.__code__
     if isinstance(value, MethodType):

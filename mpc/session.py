@@ -142,7 +142,6 @@ class Session(ABC):
 
         One round. With many parties it takes two, through a relay, so that traffic is linear in their number.
         """
-        shapes = [share.shape for share in masked]
         joined = masked[0].reshape(-1) if len(masked) == 1 else np.concatenate(masked, axis=None)
         everyone = range(self.parties)
         if self.parties > 3 or (self.parties == 3 and joined.nbytes >= _RELAY_BYTES):
@@ -151,9 +150,9 @@ class Session(ABC):
         else:
             joined = self._exchange(ring, joined, everyone, everyone)
         opened, start = [], 0
-        for shape in shapes:
-            opened.append(joined[start : start + math.prod(shape)].reshape(shape))
-            start += opened[-1].size
+        for share in masked:
+            opened.append(joined[start : start + share.size].reshape(share.shape))
+            start += share.size
         return opened
 
     def publish(self, owner: int, ring: Ring, masked: Elements) -> Elements:

@@ -75,7 +75,8 @@ class Shared:
         return Shared(self.session, elements, self.point if point is None else point, self.ring)
 
     def __getitem__(self, index: Any) -> "Shared":
-        return self.holding(np.atleast_1d(self.elements[index]))
+        chosen = self.elements[index]
+        return self.holding(chosen if chosen.ndim else np.atleast_1d(chosen))
 
     def reshape(self, *shape: int) -> "Shared":
         return self.holding(self.elements.reshape(shape))
@@ -210,8 +211,8 @@ class Shared:
 
 def _aligned(*parts: Shared) -> tuple[list[Elements], int]:
     """The parts' elements at the finest of their points, and that point."""
-    assert all(part.ring is parts[0].ring for part in parts)
-    point = max(part.point for part in parts)
+    assert len({part.ring for part in parts}) == 1
+    point = max([part.point for part in parts])
     return [part.at(point).elements for part in parts], point
 
 

@@ -13,7 +13,7 @@ Bytes = NDArray[np.uint8]
 def _slots(ring: Ring, count: int) -> tuple[Bytes, Elements]:
     """Room for `count` elements as they travel, and a view of it in which each overlaps the next."""
     room = np.empty(count * ring.bytes + 8, np.uint8)
-    return room[:-8], np.ndarray(count, ring.dtype, room.data, strides=(ring.bytes,))
+    return room[:-8], np.ndarray(count, ring.dtype, room, strides=(ring.bytes,))
 
 
 @kernel
@@ -68,15 +68,20 @@ class Reader:
         self.bytes = 0
 
     def read(self, count: int, ring: Ring = NARROW) -> Elements:
+        size = count * ring.bytes
+        self.bytes += size
+        if size + 8 <= len(self._unread):  # The last element's slot reaches past its own bytes.
+            slots = np.ndarray(count, ring.dtype, self._unread, strides=(ring.bytes,))
+            self._unread = self._unread[size:]
+            return slots.copy()
         data, slots = _slots(ring, count)
         empty = data.data
-        while len(empty):
-            if not len(self._unread):
+        while empty:
+            if not self._unread:
                 self._unread = memoryview(self._receiver.receive())
                 if not 0 < len(self._unread) <= MAX_CHUNK_BYTES:
                     raise ProtocolError("a chunk is empty or too large")
             size = min(len(empty), len(self._unread))
             empty[:size] = self._unread[:size]
             empty, self._unread = empty[size:], self._unread[size:]
-        self.bytes += len(data)
         return slots if ring.bytes == slots.itemsize else slots.copy()
