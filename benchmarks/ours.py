@@ -49,7 +49,9 @@ def train(case: Case) -> Measurement:
     with TemporaryDirectory() as name:
         path = Path(name) / "case"
         path.write_bytes(pickle.dumps(case))
-        subprocess.run(isolated(sys.executable, "-m", "benchmarks.ours", path, shaped=case.shaped), check=True)
+        subprocess.run(
+            isolated(sys.executable, "-m", "benchmarks.ours", path, shaped=case.shaped), check=True
+        )
         return pickle.loads(path.read_bytes())
 
 

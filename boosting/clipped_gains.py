@@ -17,6 +17,7 @@ from veilboost.mpc.rings import Ring
 from veilboost.mpc.shared import Shared
 
 _LIMIT_POINT = 32
+_FINER_BITS = 8  # For P - e, since a value moves by its error times the unclipped weight, which can be large.
 
 
 def clipped_gains(
@@ -34,7 +35,7 @@ def clipped_gains(
     """
     session, bound = level.total.session, precision.bound
     form = Format.of(precision, session.parties, largest=4 * bound**2)
-    ring = form.ring(form.largest, 2 * form.point)
+    ring = form.ring(form.largest, 2 * form.point + _FINER_BITS)
     ring = max(ring, form.ring(MAX_LEAF * bound, form.point + _LIMIT_POINT), key=lambda one: one.bits)
     nodes, weights = session.together(
         lambda: Nodes(level, penalties, form, ring), lambda: _limits_and_nearest(limits, ring)
@@ -47,12 +48,15 @@ def clipped_gains(
     )
 
     def numerators() -> Shared:
-        values, pull = _values(_both_children(Shared.stack(pulls)), form, ring)
+        both = _both_children(Shared.stack(pulls))
+        values, pull = session.together(
+            lambda: _values(both, form, ring), lambda: form.narrowed(both[:, 2, :, :1], 2).widened(ring)
+        )
         wide = form.ring(form.largest, form.numerator_point + nodes.sz.point)
         # Not splitting is worth the node's own value, and λ·m², which two children would pay twice.
-        at_m = Shared.concatenate([pull[0, :, :1] + nodes.g, divisor], axis=1)
+        at_m = Shared.concatenate([pull[0] + nodes.g, divisor], axis=1)
         extra, children, shares = session.together(
-            lambda: at_m * Shared.concatenate([pull[1, :, :1], nodes.min_gain], axis=1),
+            lambda: at_m * Shared.concatenate([pull[1], nodes.min_gain], axis=1),
             lambda: values[:, :, 1:].coarse(form.numerator_point).widened(wide),
             lambda: az.modulo(az.point + 3).widened(wide),
         )
@@ -65,7 +69,7 @@ def clipped_gains(
     def denominators() -> tuple[Shared, Shared]:
         if in_order is None:
             return nodes.denominators(product, conditions)
-        falls = imbalance[:, 2:].coarse(form.point).modulo(form.ring(bound, form.point).bits - 1) < 0
+        falls = form.narrowed(imbalance[:, 2:], 1 / 2) < 0
         return nodes.denominators(product, [*conditions, in_order(falls)])
 
     numerator, rest = session.together(numerators, denominators)
@@ -84,13 +88,16 @@ def _both_children(form: Shared) -> Shared:
     return Shared.stack([form[..., 1:], form[..., :1] - form[..., 1:]])
 
 
-def _values(pulls: Shared, form: Format, ring: Ring) -> tuple[Shared, Shared]:
-    """P² - e², and P, from the pulls (children, 3, ...) at the least weight, the greatest and m."""
-    bits = form.ring(2 * form.precision.bound, form.point).bits
+def _values(pulls: Shared, form: Format, ring: Ring) -> Shared:
+    """P² - e², from the pulls (children, 3, ...) at the least weight, the greatest and m."""
+    fine = form.point + _FINER_BITS
     inwards = Shared.stack([pulls[:, 0], -pulls[:, 1]])
     # Overlooking a small e changes the value only by its square.
     overlooked = math.floor(math.log2(form.precision.noise) / 2) - 4
     outside = inwards.below(0, ignore=pulls.point + overlooked)[0]
-    below, above = inwards.coarse(form.point).modulo(bits) * outside
-    pull, excess = Shared.stack([pulls[:, 2].coarse(form.point).modulo(bits), below - above]).widened(ring)
-    return (pull - excess) * (pull + excess), pull
+    below, above = form.narrowed(inwards, 4, fine) * outside
+    pull, excess = form.narrowed(pulls[:, 2], 4, fine), below - above
+    kept, total = pulls.session.together(
+        lambda: (pull - excess).widened(ring), lambda: (pull + excess).coarse(form.point).widened(ring)
+    )
+    return kept * total

@@ -10,6 +10,7 @@ from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.histograms import Level
 from veilboost.boosting.plans import Stage, TrainingPlan
 from veilboost.boosting.precision import Precision
+from veilboost.mpc.argmax import pick
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.selection import PrivateMatrix
 from veilboost.mpc.session import Session
@@ -60,6 +61,6 @@ class Rule:
 
 
 def children_sums(level: Level, choice: Choice) -> Shared:
-    """(2, leaf size, nodes, 2): the sums of each node's left and right child. One round."""
-    left = (level.left * choice.winner).sum(3)
+    """(2, leaf size, nodes, 2): the sums of each node's left and right child. Three rounds."""
+    left = pick(level.left, choice.winner)
     return Shared.stack([left, level.total - left], axis=3)

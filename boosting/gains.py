@@ -55,6 +55,11 @@ class Format:
         """One of which numbers below `size` fill a quarter, as widening asks."""
         return integers(math.ceil(math.log2(size)) + point + 2)
 
+    def narrowed(self, x: Shared, size: float = 1, point: int | None = None) -> Shared:
+        """x in the least ring for `size` times the bound, by default at the point of sums. Local."""
+        point = self.point if point is None else point
+        return x.coarse(point).modulo(self.ring(size * self.precision.bound, point).bits)
+
     @property
     def numerator_point(self) -> int:
         return self.point + _GUARD_BITS
@@ -111,15 +116,12 @@ class Nodes:
         form, session = self.form, product.session
 
         def ruled_out() -> Shared:
-            spare = (product[:, 1:] - product[:, :1]).modulo(
-                form.ring(form.precision.bound, product.point).bits
-            )
+            spare = form.narrowed(product[:, 1:] - product[:, :1], point=product.point)
             heavy = ~spare.below(0, ignore=product.point - form.point - 2 * _GUARD_BITS)[0]
             valid = all_of(heavy, self._splittable.broadcast(heavy.shape), *conditions)
             return Shared.count(~Bits.concatenate([self._splittable, valid], axis=1), form.field)
 
-        bits = form.ring(form.precision.bound, form.point).bits
-        parts = [(self.s - self.reg_lambda).modulo(bits), product[:, 1:].coarse(form.point).modulo(bits)]
+        parts = [form.narrowed(self.s - self.reg_lambda), form.narrowed(product[:, 1:])]
         return session.together(lambda: Shared.concatenate(parts, axis=1).widened(form.field), ruled_out)
 
     def in_field(self, numerator: Shared) -> Shared:
@@ -156,7 +158,7 @@ def fractional_gains(
     )
 
     def numerators() -> Shared:
-        wide = imbalance.coarse(form.point).widened(ring)
+        wide = form.narrowed(imbalance).widened(ring)
         staying, splitting = session.together(
             lambda: wide[:, :2] * Shared.concatenate([nodes.s - nodes.reg_lambda, nodes.g], axis=1),
             wide[:, 2:].squared,

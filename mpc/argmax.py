@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from veilboost.mpc import gates
+from veilboost.mpc import beaver, gates
 from veilboost.mpc.bits import Bits, all_of
 from veilboost.mpc.rings import Elements, pack
 from veilboost.mpc.shared import Shared
@@ -60,6 +60,27 @@ def tournament(field: Shared, seat: Callable[[Shared], Groups]) -> Bits:
         if entries > 1:
             field = groups.advance(won).reshape(parts, rows, entries)
     return all_of(*wins)
+
+
+def pick(values: Shared, won: Bits) -> Shared:
+    """Of values (..., rows, entries) in one word, the one that `won` (rows, entries) marks, or else 0.
+
+    The entries are folded into a square. Picking a column of that is a matrix product, which costs little
+    more than opening the values, and then only a few are left. Three rounds.
+    """
+    width = math.isqrt(won.count - 1) + 1
+
+    def folded(entries: Elements) -> Elements:
+        square = np.zeros((*entries.shape[:-1], width * width), entries.dtype)
+        square[..., : won.count] = entries
+        return square.reshape(*entries.shape[:-1], width, width)
+
+    line = won.rearranged(lambda flags: np.bitwise_xor.reduce(folded(flags), axis=2))
+    column = won.rearranged(lambda flags: np.bitwise_xor.reduce(folded(flags), axis=1))
+    square, weights = folded(values.elements), Shared.count(column, values.ring).elements[..., None]
+    shape = (*square.shape[:-1], 1)
+    picked = beaver.bilinear(values.session, values.ring, np.matmul, square, weights, shape)
+    return (values.holding(picked[..., 0]) * line).sum(len(values.shape) - 1)
 
 
 @cache

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.mpc.harness import numbers, party_counts, quick, rings, run, within
-from veilboost.mpc.argmax import first_largest
+from tests.mpc.harness import flags, numbers, party_counts, quick, rings, run, within
+from veilboost.mpc.argmax import first_largest, pick
 from veilboost.mpc.fractions import Tolerance, first_largest_fraction
 from veilboost.mpc.rings import WIDE, integers
 
@@ -67,6 +67,15 @@ def test_a_lead_within_the_tolerance_is_a_tie(tolerance, allowed):
 def test_a_large_field_plays_in_pairs_first():
     gains = np.random.default_rng(0).permutation(40_000).reshape(2, -1)
     assert (run(2, first_largest, numbers(gains)) == one_hot(gains)).all()
+
+
+@quick
+@given(party_counts, st.integers(1, 200), within(1 << 63))
+def test_the_marked_entry_is_picked(parties, entries, values):
+    random = np.random.default_rng(entries)
+    values = random.choice(np.array(values, dtype=object), (2, 3, entries))
+    won = np.arange(entries) == np.array([[-1], [entries - 1], [random.integers(entries)]])
+    assert (run(parties, pick, numbers(values), flags(won)) == (values * won).sum(2)).all()
 
 
 def one_hot(values):

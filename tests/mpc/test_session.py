@@ -142,7 +142,7 @@ def test_a_failed_task_frees_the_paused_ones():
 
 @pytest.mark.parametrize(("count", "multiple"), [(0, 1), (1, 1), (7, 1), (40, 4), (4, 4)])
 def test_work_is_spread_over_the_cores_once(monkeypatch, count, multiple):
-    monkeypatch.setattr("os.cpu_count", lambda: 3)
+    monkeypatch.setattr("veilboost.mpc.cores.usable_cores", lambda: 3)
     parts = []
     in_parallel(parts.append, count, work=100 * LEAST_WORK, multiple=multiple)
     assert sorted(number for part in parts for number in range(part.start, part.stop)) == list(range(count))
