@@ -26,7 +26,7 @@ from veilboost.mpc.rings import Ring, integers
 from veilboost.mpc.shared import Shared
 
 NOISE_FACTOR = 2  # Noise e in G moves a gain by 2·weight·e, and weights are rarely above 1.
-_ROUNDINGS = 8  # The noise is at least this many units of the search's last place, for each party.
+_ROUNDINGS = 4  # The noise is at least this many units of the search's last place, for each party.
 _LEAST_NODE = 8  # Times the noise. In a lighter node, a·z could be far outside [0, 1].
 _GUARD_BITS = 4
 

@@ -15,7 +15,7 @@ from veilboost.mpc.shared import Shared
 
 _WIDEST_GROUP = gates.MAX_DEGREE
 _ONE_GATE_GROUP = 4
-_MANY_ENTRIES = 1 << 14
+_IN_PAIRS, _IN_THREES = 1 << 14, 1 << 11  # Fields larger than these.
 
 
 class Groups:
@@ -91,8 +91,8 @@ def matches(size: int) -> NDArray[np.intp]:
 
 def _group_size(rows: int, entries: int) -> int:
     """All pairs in a group meet, so wide groups save rounds and narrow ones save work."""
-    if rows * entries > _MANY_ENTRIES:
-        return 2
+    if rows * entries > _IN_THREES:
+        return 2 if rows * entries > _IN_PAIRS or entries == 2 else 3
     stages = math.ceil(math.log(entries - 0.5, _WIDEST_GROUP))
     return max(2, -(-entries // _WIDEST_GROUP ** (stages - 1)))
 

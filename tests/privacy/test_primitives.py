@@ -8,7 +8,7 @@ import pytest
 
 from tests.mpc.harness import numbers, run
 from tests.privacy import checks
-from tests.privacy.statistics import Leak
+from tests.privacy.statistics import Leak, improbable, require
 from tests.privacy.test_options import record
 from tests.wrapped import wrapping
 from veilboost.mpc.argmax import first_largest, pick
@@ -43,6 +43,9 @@ def check(parties, protocol, ring, point):
         checks.check_shares_uniform(twin, honest)
         checks.check_opened_uniform(twin, honest)
         checks.check_masks_unknown_and_fresh(base, twin, honest)
+        for step in checks.shares(*twin.sessions, honest):
+            ones = np.unpackbits(step.octets, axis=1, count=step.bits, bitorder="little").sum(axis=0)
+            require(not improbable(ones, len(step.octets), 1 / 2), f"a bit at {step.site} is not uniform")
     values = np.random.default_rng(0).integers(0, 1 << 36, SHAPE)
     other, _ = record(lambda: run(parties, protocol, numbers(values, ring, point)))
     checks.check_nothing_else_travels(other)
