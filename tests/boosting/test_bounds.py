@@ -20,11 +20,13 @@ def plan_of(rows, **params):
 
 
 @pytest.mark.parametrize("rows", [1, 100_000, MAX_ROWS])
-@pytest.mark.parametrize("clipped", [False, True], ids=["fractions", "division"])
+@pytest.mark.parametrize(
+    "options", [{}, {"max_delta_step": 1e9}, {"alpha": 1e-30}], ids=["plain", "clipped", "divided"]
+)
 @pytest.mark.parametrize(("reg_lambda", "gamma"), [(0, 0), (1 / 4, 0), (1 / 4, 3 / 4), (1e-8, 1 / 1000)])
-def test_gains_and_weights_at_the_bounds(rows, clipped, reg_lambda, gamma):
+def test_gains_and_weights_at_the_bounds(rows, options, reg_lambda, gamma):
     penalty = reg_lambda * Precision.of(plan_of(rows)).bound
-    plan = plan_of(rows, max_delta_step=1e9 if clipped else 0, reg_lambda=penalty)
+    plan = plan_of(rows, reg_lambda=penalty, **options)
     precision = Precision.of(plan)
     bound, random = precision.bound, np.random.default_rng(0)
     # Each node has a size of its own, from the bound down. The first has all of abs(g) in opposite children.

@@ -42,10 +42,12 @@ def test_clipped_gains_up_to_the_bounds(parties, exponent, noise_bits, reg_lambd
     half, reg_lambda = precision.bound / 2, reg_lambda * precision.bound
     # The last two nodes are held as far from zero as an ancestor's weight can be.
     furthest = half / (half + reg_lambda)
-    limits = [(-MAX_LEAF, MAX_LEAF), (-0.3, 0.2), (0.1, MAX_LEAF), (-0.5, -0.2), (0.05, 0.05)]
+    limits = [(-MAX_LEAF, MAX_LEAF), (-0.3, 0.2), (0.1, MAX_LEAF), (-0.5, -0.2), (0.05, 1)]
     limits = np.array([*limits, (furthest, MAX_LEAF), (-MAX_LEAF, -furthest)]).T[..., None]
     left = np.stack([random.uniform(-1, 1, (7, 32)) / 2, random.uniform(0.01, 0.99, (7, 32))]) * half
     total = np.stack([random.uniform(-1, 1, (7, 1)) / 2, np.ones((7, 1))]) * half
+    # In this node every child is held at the least weight, so no split gains anything.
+    left[0, 4], total[0, 4] = abs(left[0, 4]), half / 2
 
     def value(sums):
         weight = np.clip(-sums[0] / (sums[1] + reg_lambda), *limits)
