@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 
 from veilboost.boosting.binning import partition_width
+from veilboost.boosting.blocks import WORDS_IN_FLIGHT
 from veilboost.boosting.disclosure.codebook import CodesPlan
 from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.plans import ScoringPlan, TrainingPlan
 from veilboost.boosting.precision import Precision
+from veilboost.boosting.prediction import BATCH_BITS, is_lookup
+from veilboost.boosting.search import ENTRIES_AT_ONCE
+from veilboost.mpc.subset_sums import ROW_ALIGNMENT
 
-_WORKING_BYTES = 600 << 20
+_BUFFER_BYTES = 64 << 20  # For the links, and for what the allocator holds on to.
 
 
 @dataclass(frozen=True)
@@ -27,34 +31,50 @@ def _for_parties(parties: int) -> float:
 
 def estimate_training(plan: TrainingPlan) -> Estimate:
     parties, candidates, shape = len(plan.candidates), sum(plan.candidates), plan.shape
-    matrices = candidates * Precision.of(plan).scheme.degree * 8
+    scheme, rows = Precision.of(plan).scheme, plan.rows + sum(plan.evaluation_rows)
+    matrices, left_rows = candidates * scheme.degree * 8, rows * candidates // 8
+    kept = rows * ((128 + 48 * len(plan.metrics)) * shape.outputs + shape.leaves * shape.trees_per_round // 4)
+    # Rows and candidates go through the protocols a bounded number at a time.
+    width = max(shape.leaves * shape.leaf_size, 16 * shape.outputs)
+    words = min(rows * width, max(WORDS_IN_FLIGHT, 2 * ROW_ALIGNMENT * width))
+    node = candidates * _candidate_bytes(plan)
+    searched = min(node * shape.leaves * shape.trees_per_round // 2, 2 * max(node, 600 * ENTRIES_AT_ONCE))
     histograms = candidates * shape.leaves * shape.leaf_size * 48
-    rows = (plan.rows + sum(plan.evaluation_rows)) * (
-        (96 + 48 * len(plan.metrics)) * shape.outputs + shape.leaves * shape.trees_per_round // 4
+    inherited = _scoring_memory(ScoringPlan(rows=plan.rows, label_party=0, shape=plan.shape_done), 1)
+    memory = (
+        _BUFFER_BYTES + matrices + left_rows + kept + histograms + max(24 * words, 2 * searched, inherited)
     )
+    setup = (candidates * scheme.degree * scheme.ring.bytes + left_rows) * (parties - 1)
     rounds = plan.params.rounds - plan.rounds_done
     return Estimate(
-        party_memory_bytes=_WORKING_BYTES + 2 * matrices + histograms + rows + 32 * plan.rows,
-        dealer_memory_bytes=_WORKING_BYTES + matrices + histograms + rows,
-        traffic_bytes=matrices * (parties - 1) + int(rounds * _round_traffic(plan) * _for_parties(parties)),
+        party_memory_bytes=memory + 3 * (matrices + left_rows) // 2,
+        dealer_memory_bytes=memory,
+        traffic_bytes=setup + int(rounds * _round_traffic(plan) * _for_parties(parties)),
     )
+
+
+def _candidate_bytes(plan: TrainingPlan) -> int:
+    """The traffic of the split search between two parties, for each candidate and node."""
+    params = plan.params
+    search = 1350 if plan.monotone or params.max_step else 560
+    if plan.fits_candidates:
+        search = 4500 * plan.shape.leaf_size
+    return search + (700 + 40 * partition_width(params)) * bool(params.max_cat_to_onehot)
 
 
 def _round_traffic(plan: TrainingPlan) -> float:
     """For two parties."""
     params, shape = plan.params, plan.shape
     layers = params.max_depth if params.growing_mode == "layer_by_layer" else 1
-    per_output = objective_class(params.objective).gradient_bytes + 300 * plan.weighted
-    per_leaf_output = 150 * layers + 30 * shape.leaves * min(layers, 2)
+    per_output = objective_class(params.objective).gradient_bytes + 250 * plan.weighted
+    per_leaf = 1.3 + 3.5 * Precision.of(plan).scheme.ring.bytes
+    per_leaf_output = 90 * layers + per_leaf * shape.leaves * min(layers, 2)
     per_row = shape.outputs * (per_output * layers + per_leaf_output * shape.parallel_trees)
-    per_candidate = 5500 * shape.leaf_size if plan.fits_candidates else 1800
-    if params.max_cat_to_onehot:
-        per_candidate += 1200 + 80 * partition_width(params)
-    search = shape.trees_per_round * shape.leaves * (sum(plan.candidates) * per_candidate + 30_000)
+    search = shape.trees_per_round * shape.leaves * (sum(plan.candidates) * _candidate_bytes(plan) + 28_000)
     judged = plan.rows + sum(plan.evaluation_rows)
     # Dart scores the trees that it drops twice, and on average drops a share of half the model.
-    rescored = shape.outputs * (shape.leaves + 48) * params.rounds * params.rate_drop
-    return plan.rows * per_row + search + judged * (1200 * len(plan.metrics) * shape.outputs + rescored)
+    rescored = shape.outputs * (0.72 * shape.leaves + 38) * params.rounds * params.rate_drop
+    return plan.rows * per_row + search + judged * (400 * len(plan.metrics) * shape.outputs + rescored)
 
 
 def estimate_scoring(
@@ -63,14 +83,43 @@ def estimate_scoring(
     """With `reasons`, every party's contribution is summed like one more score."""
     if codes:
         return _estimate_codes(plan, codes)
-    shape, sums = plan.shape, 1 + parties * reasons
-    per_row = sums * (shape.trees * (shape.leaves + 48 * shape.leaf_size) + 300 * shape.outputs)
-    memory = _WORKING_BYTES + sums * (32 * plan.rows * shape.outputs + 200 * shape.trees * shape.leaves)
-    return Estimate(memory, memory, int(max(plan.rows, 64) * per_row * _for_parties(parties)))
+    shape, sets = plan.shape, parties if reasons else 1
+    weights = sets * shape.trees * shape.leaves * shape.leaf_size
+    once = _marks(plan) + (6500 * weights // sets) * (sets - 1)
+    if is_lookup(plan.rows, weights):
+        per_row, once = 21.0 * weights, once + 170 * weights
+    else:
+        per_row = (
+            shape.trees * (0.72 * shape.leaves + 38 * shape.leaf_size * sets) + 100 * shape.outputs * sets
+        )
+    published = -(-plan.rows // 64) * 8 * sum(sum(stage.candidates) for stage in shape.stages)
+    memory = _BUFFER_BYTES + _scoring_memory(plan, sets)
+    traffic = (once + plan.rows * per_row) * _for_parties(parties) + published * (parties - 1)
+    return Estimate(memory, memory, int(traffic))
+
+
+def _marks(plan: ScoringPlan) -> int:
+    """What it takes to unfold and mask the splits, which have a bit for each node and candidate."""
+    return (
+        sum(stage.trees * sum(stage.candidates) for stage in plan.shape.stages) * plan.shape.leaves * 3 // 8
+    )
+
+
+def _scoring_memory(plan: ScoringPlan, sets: int) -> int:
+    shape = plan.shape
+    row_bits = shape.trees * (shape.leaves + 64 * shape.leaf_size)
+    batch = min(max(plan.rows, 64) * row_bits, max(BATCH_BITS, 64 * row_bits)) * 3 // 2
+    weights = shape.trees * shape.leaves * shape.leaf_size
+    return 3 * _marks(plan) + min(sets, 3) * batch + sets * (32 * plan.rows * shape.outputs + 400 * weights)
 
 
 def _estimate_codes(plan: ScoringPlan, codes: CodesPlan) -> Estimate:
     leaves, slots, top = plan.shape.trees * plan.shape.leaves, sum(codes.slots), codes.options.top
-    memory = _WORKING_BYTES + leaves * (2000 + 48 * slots) + plan.rows * (64 + 48 * top)
+    memory = (
+        4 * _BUFFER_BYTES
+        + _scoring_memory(plan, 1)
+        + leaves * (2000 + 48 * slots)
+        + plan.rows * (64 + 48 * top)
+    )
     traffic = leaves * (2000 + 50 * slots) + plan.rows * (30 * leaves + top * (200 * slots + 1000))
     return Estimate(memory, memory, int(traffic * _for_parties(len(codes.slots))))

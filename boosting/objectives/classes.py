@@ -30,7 +30,7 @@ _LEAST_PROBABILITY = 1e-6
 class Logistic(Objective):
     label_range = "from 0 to 1"
     shares_first_margin = True
-    gradient_bytes = 700
+    gradient_bytes = 285
     largest_exported_margin = 2.0
 
     @staticmethod
@@ -102,7 +102,7 @@ class Softmax(Objective):
     ranking_metrics = ("auc",)
     tie_tolerance = 2.0**-24  # Rounding parts equal rows' logarithms by less.
     shares_first_margin = True
-    gradient_bytes = 900
+    gradient_bytes = 760
 
     @staticmethod
     def scores(margin: Floats) -> Floats:

@@ -110,7 +110,7 @@ class Poisson(LogLink):
     """g = e^m - y and h = e^(m + max_delta_step)."""
 
     default_max_step = 0.7
-    gradient_bytes = 450
+    gradient_bytes = 400
     _powers = (1.0,)
 
     @classmethod
@@ -142,7 +142,7 @@ class Gamma(LogLink):
     """g = 1 - y·e^-m and h = y·e^-m."""
 
     label_range = "above 0"
-    gradient_bytes = 400
+    gradient_bytes = 290
     _powers = (-1.0,)
 
     @staticmethod
@@ -167,7 +167,7 @@ class Gamma(LogLink):
 class Tweedie(LogLink):
     """With a = y·e^((1 - ρ)m) and b = e^((2 - ρ)m): g = b - a and h = (ρ - 1)a + (2 - ρ)b."""
 
-    gradient_bytes = 950
+    gradient_bytes = 740
 
     @classmethod
     def metrics(cls, params: Params) -> dict[str, Metric]:

@@ -1,4 +1,4 @@
-"""One party's side of a job with nobody at the other end, which costs what the real one does."""
+"""One party's side of a job with nobody at the other end. It costs what the real one does."""
 
 import tracemalloc
 from types import SimpleNamespace
@@ -23,7 +23,9 @@ class Lonely(PartySession):
 
     def __init__(self, parties):
         chunk = bytes(MAX_CHUNK_BYTES)
-        super().__init__(parties - 1, dict.fromkeys(range(parties - 1)), SimpleNamespace(receive=lambda: chunk))
+        super().__init__(
+            parties - 1, dict.fromkeys(range(parties - 1)), SimpleNamespace(receive=lambda: chunk)
+        )
         self.traffic, derived = 0, self._source.derived
 
         def counted(ring, shape, compute):
