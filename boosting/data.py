@@ -60,6 +60,7 @@ class Targets:
     base_margin: Floats | None = None  # (1 or outputs, rows). It takes the place of `base_score`.
     held_out: NDArray[np.bool_] | None = None  # Rows that count in metrics and not in training.
     keys: NDArray[np.integer] | None = None  # One for each ID. Unlike the row order, they outlast a job.
+    persons: NDArray[np.intp] | None = None  # Numbers from 0, which are equal for the rows of one person.
 
     @property
     def weighted(self) -> bool:

@@ -42,10 +42,10 @@ class Margins:
             if targets.held_out is not None:
                 self.held_out = targets.held_out
             truth = Truth(objective.labels(targets), offset, np.array(link.scale)[:, None])
-            for name, own in zip(
-                names if objective.plan.metrics else (), (~self.held_out, self.held_out), strict=False
-            ):
-                self.samples[name] = Sample.of(name, objective, truth, targets.sample_weights * own, true)
+            persons = np.arange(shape[1]) if targets.persons is None else targets.persons
+            for name in names if objective.plan.metrics else ():
+                weights = targets.sample_weights * (self.held_out == (name == "holdout"))
+                self.samples[name] = Sample.of(name, objective, truth, weights, persons, true)
         self.by_block = [Shared.input(session, first[:, rows], MARGIN_POINT) for rows in blocks.rows]
 
     @property

@@ -51,8 +51,10 @@ class Precision:
     @staticmethod
     def of(plan: TrainingPlan) -> "Precision":
         params = plan.params
-        # Bounded gains need no room for gamma, since a larger one is capped.
-        gamma = 0 if facts_of(params.objective).bounded_gain else params.gamma
+        # Bounded gains need no room for gamma, since a larger one is capped. But a vector's gains add up.
+        gamma = params.gamma
+        if facts_of(params.objective).bounded_gain:
+            gamma = plan.rows * plan.shape.leaf_size * bool(gamma)
         exponent = math.ceil(math.log2(max(512, 2 * plan.rows, 4 * params.reg_lambda, 2 * gamma)))
         point = 62 - exponent
         parties = len(plan.candidates)

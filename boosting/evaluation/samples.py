@@ -5,7 +5,7 @@ looks at labels never refuses a job, since a partner that chooses its own table 
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,35 +29,43 @@ class Sample:
 
     truth: Truth
     weights: Floats
-    heaviest: float = 0.0  # The most that one row counts for: its weight, or 1 if a few rows decide a metric.
+    persons: NDArray[np.intp]  # A number for each row. The guards count a person's rows as one.
+    heaviest: float = 0.0  # The most that a person counts for: the weight, or 1 if a few decide a metric.
     least_rows: int = 0
     name: str = ""
 
     @staticmethod
-    def of(name: str, objective: Objective, truth: Truth, weights: Floats, first_margins: Floats) -> "Sample":
+    def of(
+        name: str,
+        objective: Objective,
+        truth: Truth,
+        weights: Floats,
+        persons: NDArray[np.intp],
+        first_margins: Floats,
+    ) -> "Sample":
         """At the label party."""
-        least = max(objective.plan.min_metric_rows, 1)
-        relative = weights / (weights.max() or 1)
-        if (effective := round(relative.sum() ** 2 / max(relative @ relative, 1))) < least:
+        least, weights = max(objective.plan.min_metric_rows, 1), weights / (weights.sum() or 1)
+        each = _by_person(weights, persons)
+        if (effective := round(1 / float(each @ each)) if each.any() else 0) < least:
             raise DataError(
                 TOO_FEW_ROWS,
-                f"the weights of the {name} rows are worth {effective:,} rows of equal weight, and the "
-                f"parties' policies need {least:,}; add rows or even out the weights",
+                f"the weights of the {name} rows are worth {effective:,} people of equal weight, and the "
+                f"parties' policies need {least:,}; add people or even out the weights",
             )
-        pulls = objective.pulls(truth.labels, np.broadcast_to(first_margins, truth.labels.shape))
-        heaviest = 1 if any(_is_dominated(pull * relative) for pull in pulls) else 1 / relative.sum()
-        return Sample(truth, relative / relative.sum(), heaviest, least, name)
+        pulls = objective.pulls(truth.labels, first_margins)
+        dominated = any(_is_dominated(_by_person(np.abs(pull) * weights, persons)) for pull in pulls)
+        return Sample(truth, weights, persons, 1 if dominated else each.max(), least, name)
 
     @staticmethod
     def blank(outputs: int, rows: int) -> "Sample":
-        return Sample(Truth.blank(outputs, rows), np.zeros(rows))
+        return Sample(Truth.blank(outputs, rows), np.zeros(rows), np.zeros(rows, np.intp))
 
     def __getitem__(self, rows: NDArray[np.intp]) -> "Sample":
-        return replace(self, truth=self.truth[rows], weights=self.weights[rows])
+        return replace(self, truth=self.truth[rows], weights=self.weights[rows], persons=self.persons[rows])
 
     @property
     def step(self) -> float:
-        """Of the rounding. It is as much coarser as the heaviest row outweighs one of `min_metric_rows`."""
+        """Of the rounding: as much coarser as the heaviest person outweighs one of `min_metric_rows`."""
         return min(STEP * max(1, self.least_rows * self.heaviest), _COARSEST_STEP) * self.truth.known
 
     @property
@@ -70,8 +78,8 @@ class Sample:
         if self.step <= 2 * STEP:
             return []
         return [
-            f"A few {self.name} rows outweigh the rest, by their weights, labels or base margins. To hide "
-            f"their scores, the joint model's metrics on these rows are rounded to about {self.step:.1%}."
+            f"A few people outweigh the other {self.name} rows, by their weights, labels or base margins. To "
+            f"hide their scores, the joint model's metrics there are rounded to about {self.step:.1%}."
         ]
 
     @property
@@ -98,15 +106,21 @@ class Sample:
     def by_class(self) -> Floats:
         """(2, outputs, rows): the weights of the negative and of the positive rows, each summing to 1.
 
-        They are 0 for an output with too few rows in a class, whose AUC would be those rows' ranks.
+        They are 0 for an output with too few people in a class, whose AUC would be their ranks.
         """
         weights = np.stack([1 - self.truth.labels, self.truth.labels]) * self.weights
-        totals, heaviest = weights.sum(axis=2, keepdims=True), weights.max(axis=2, keepdims=True)
+        totals = weights.sum(axis=2, keepdims=True)
+        heaviest = _by_person(weights, self.persons).max(axis=2, keepdims=True)
         enough = (totals > (_CLASS_SHARE * self.least_rows - 0.5) * heaviest).all(axis=0)
         return np.asarray(weights / np.where(enough & totals.all(axis=0), totals, np.inf))
 
 
+def _by_person(values: Floats, persons: NDArray[np.intp]) -> Floats:
+    """Sums along the last axis."""
+    return np.apply_along_axis(partial(np.bincount, persons), -1, values).astype(np.float64)
+
+
 def _is_dominated(pulls: Floats) -> bool:
-    """Whether the scores of a few rows would explain nearly all that is unknown about a sum."""
-    squares = np.sort((pulls / np.maximum(np.abs(pulls).max(axis=1, keepdims=True), 1e-300)) ** 2)
+    """Whether the scores of a few people would explain nearly all that is unknown about a sum."""
+    squares = np.sort((pulls / np.maximum(pulls.max(axis=1, keepdims=True), 1e-300)) ** 2)
     return bool((squares[:, -_FEW_ROWS:].sum(axis=1) > _MOST_OF_THE_PULL * squares.sum(axis=1)).any())

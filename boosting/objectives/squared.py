@@ -92,7 +92,9 @@ class SquaredError(Objective):
                 "labels that do not suit the stored model",
                 "the labels are far larger than those that the model was trained on; train a new model",
             )
-        return self._encode_weighted(residuals, weights, _HEADROOM * max(1.0, spread.max()))
+        # Sums grow with the spread, and gains, which a capped gamma must exceed, with its square.
+        growth = max(1.0, spread.max()) ** (2 if self.plan.params.gamma else 1)
+        return self._encode_weighted(residuals, weights, _HEADROOM * growth)
 
     def gradients(self, activation: Activation, constants: list[Shared]) -> Gradients:
         margin = activation.margin

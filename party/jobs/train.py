@@ -158,7 +158,7 @@ class Training:
         own = declare(inputs.binned, inputs.targets, self._params, min_metric_rows=fewest, start=start)
         if self._spec.dry_run and self._spec.holdout and inputs.targets:
             held_out = max(1, round(self._spec.holdout * inputs.counts[0]))
-            own = own.model_copy(update={"held_out_rows": held_out, "weighted": True})
+            own = own.model_copy(update={"held_out_rows": held_out})
         self._attempt.audit.reveal("declaration", "everyone")
         return own
 

@@ -103,7 +103,8 @@ class Table:
         )
         outputs = len(targets.classes or ()) if params.multiclass else len(targets.labels)
         keys = self.digests[rows].view(np.uint64)[::2]
-        return replace(targets, base_margin=self.base_margin(rows, outputs), keys=keys)
+        persons = np.unique(self.persons[rows], return_inverse=True)[1]
+        return replace(targets, base_margin=self.base_margin(rows, outputs), keys=keys, persons=persons)
 
     def base_margin(self, rows: NDArray[np.integer], outputs: int) -> NDArray[np.float64] | None:
         """(1 or outputs, rows), if the data set has one."""

@@ -17,24 +17,27 @@ def at_random(
 ) -> NDArray[np.bool_]:
     """That share of each class. It follows from the IDs, the labels and the seed, and not from other columns.
 
-    Partners know the seed and many of the IDs, so the labels are what keeps the choice from them.
+    A person's rows stay together. Partners know the seed and many of the IDs, so the labels are what keeps
+    the choice from them.
     """
-    count = round(share * len(rows))
-    if not 0 < count < len(rows):
+    labels = table.labels[0].values[sort_order(table.digests)]
+    tags = keyed_tags(hashlib.sha256(b"holdout %d " % seed + labels.tobytes()).digest(), table.digests)
+    heads, persons, counts = np.unique(table.persons[rows], return_inverse=True, return_counts=True)
+    classes = np.zeros(len(heads), np.intp)
+    if targets.classes:
+        np.maximum.at(classes, persons, targets.labels[0].astype(np.intp))
+    order, sizes = np.lexsort((np.argsort(sort_order(tags))[heads], classes)), np.bincount(classes)
+    # How far down its own class each person stands, from 0 to 1.
+    depth = (np.arange(len(heads)) - (sizes.cumsum() - sizes).repeat(sizes) + 0.5) / sizes.repeat(sizes)
+    order = order[np.argsort(depth, kind="stable")]
+    held_out = np.zeros(len(heads), np.bool_)
+    held_out[order] = counts[order].cumsum() - counts[order] / 2 < round(share * len(rows))
+    if held_out.all() or not held_out.any():
         raise DataError(
             UNUSABLE_HOLDOUT,
             f"holdout={share:g} of {len(rows):,} common rows leaves none on one side; choose another share",
         )
-    labels = table.labels[0].values[sort_order(table.digests)]
-    tags = keyed_tags(hashlib.sha256(b"holdout %d " % seed + labels.tobytes()).digest(), table.digests)
-    draws = np.argsort(sort_order(tags))[rows]
-    classes = targets.labels[0].astype(np.intp) if targets.classes else np.zeros(len(rows), np.intp)
-    order, sizes = np.lexsort((draws, classes)), np.bincount(classes)
-    # How far down its own class each row stands, from 0 to 1.
-    depth = (np.arange(len(rows)) - (sizes.cumsum() - sizes).repeat(sizes) + 0.5) / sizes.repeat(sizes)
-    held_out = np.zeros(len(rows), np.bool_)
-    held_out[order[np.argsort(depth, kind="stable")[:count]]] = True
-    return held_out
+    return held_out[persons]
 
 
 def by_column(column: Column, rows: NDArray[np.intp], share: float) -> NDArray[np.bool_]:

@@ -22,6 +22,7 @@ class Data:
     categorical: tuple = ()
     held_out: np.ndarray | None = None
     keys: np.ndarray | None = None
+    persons: np.ndarray | None = None
 
     def __getitem__(self, rows):
         return replace(
@@ -58,6 +59,7 @@ class Data:
             base_margin=self.margin_rows(),
             held_out=self.held_out,
             keys=self.keys,
+            persons=self.persons,
         )
 
     def margin_rows(self):

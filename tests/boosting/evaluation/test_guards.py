@@ -47,6 +47,15 @@ def test_all_the_weight_on_one_person_is_refused():
         contest_of(data.but(weights=np.where(HELD_OUT, TARGET + 1e-6, 1)), params)
 
 
+def test_one_persons_many_rows_count_as_one_heavy_row():
+    data, params = build(DETERMINISTIC["binary"], rows=400)
+    with pytest.raises(DataError, match="too few rows behind a metric"):
+        contest_of(data.but(persons=np.minimum(np.arange(400), 310)), params)
+    labels = np.where(HELD_OUT, np.arange(400) >= 388, data.labels)
+    contest = contest_of(data.but(labels=labels, persons=np.minimum(np.arange(400), 390)), params)
+    assert contest.sample.step >= 5 * STEP * 0.999 and contest.joint.measures["auc"].value is None
+
+
 def test_the_heaviest_weight_that_passes_gains_no_precision():
     data, params = build(DETERMINISTIC["binary"], rows=400)
     sample = contest_of(data.but(weights=1 + 13.0 * TARGET), params).sample

@@ -102,6 +102,12 @@ def test_the_rows_follow_the_seed_and_labels_and_not_the_columns_or_file_order(c
     assert len(chosen(with_bank(cluster, "relabelled", one_label_changed)) & first) < 50
 
 
+def test_a_persons_rows_stay_together(cluster):
+    source = with_bank(cluster, "loans", {"owner": numbers(cluster) // 4}, match={"telco": "owner"})[0]
+    held = held_out(cluster, source)
+    assert len(held) == 100 and len(set(held // 4)) == 25
+
+
 def test_the_latest_dates_and_the_report_in_a_browser(cluster, tmp_path):
     dates = np.datetime64("2024-12-30") + numbers(cluster) // 80
     job = train_briefly(
