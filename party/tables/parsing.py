@@ -50,7 +50,7 @@ _DATES = [
 
 
 def parse(text: str) -> Parsed:
-    """The unit is "" for a bare number. It ends in a space if it is only a word before the number."""
+    """The unit is "" for a bare number. It ends in a space if a word stands before the number."""
     text = (text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_SIGNS)).lower()
     found: Parsed = TEXT, inf, inf
     if len(text) > 100 or not _DIGIT.search(text):
@@ -103,9 +103,9 @@ def _unit(before: str, after: str, ends_in_digit: bool) -> tuple[int, str]:
     before, after = before.replace("+", "", 1).strip(" ."), after.strip(" .")
     if is_sign(unit := before + after):
         return sign, unit
-    if after or not before:
+    if not before or is_sign(before):
         return sign, unit.removesuffix("s") if len(unit) > 3 else unit
-    return sign, TEXT if len(written[0]) == 1 and before.isascii() else before + " "  # E11.9 is a code.
+    return sign, TEXT if re.fullmatch("[a-z]", written[0]) else unit + " "  # E11.9 is a code.
 
 
 def _seconds(hours: str | int, minutes: str, seconds: str | None) -> float:

@@ -39,7 +39,7 @@ MONTHS = [datetime(1990 + step, 1 + step % 12, 1) for step in range(24)]
 
 @pytest.mark.parametrize(
     "form",
-    "{:.2f}%;{} %;${:,};R$ {};\uffe5{:,};{}元;{} EUR;THB {};Rs.{};{} kg;{}m²;{} km/h".split(";"),  # noqa: SIM905
+    "{:.2f}%;{} %;${:,};R$ {};\uffe5{:,};{}元;{} EUR;THB {};Rs.{};{} kg;{}m²;{} km/h;'{}".split(";"),  # noqa: SIM905
 )
 def test_numbers_with_one_unit_are_numbers(read, form):
     assert cells(read(one_column([*map(form.format, AMOUNTS), "0", "NA"])).columns[0]) == [*AMOUNTS, 0, None]
@@ -93,7 +93,7 @@ def test_numbers_and_dates_that_cannot_be_read_do_not_become_categories(read, re
 
 
 @pytest.mark.parametrize(
-    "form", ["Zone {}", "T{}", "E{}.9", "{0}-{0}", "10.0.0.{}", "{0} Street {0}", "A-{}"]
+    "form", ["Zone {}", "T{}", "E{}.9", "{0}-{0}", "10.0.0.{}", "{0} Street {0}", "A-{}", "AB{}X"]
 )
 def test_names_with_numbers_in_them_are_categories(read, form):
     assert len(read(one_column([form.format(number) for number in range(40)])).columns[0].categories) == 40

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks import accuracy
@@ -176,3 +177,24 @@ def test_constant_and_empty_columns_win_no_split_and_nothing_tells(federation, w
 def test_a_public_table_with_untouched_cells_is_as_accurate_as_pooled_xgboost(federation):
     result = accuracy.compare(federation, Path(os.environ["VEILBOOST_DATA"]), "telco_churn", splits=1)
     assert abs(result["difference"]) <= 0.005 and result["veilboost"] > result["alone"]
+
+
+def test_loans_by_month_are_matched_on_their_phone_as_pandas_joins_them(federation, tmp_path):
+    data = make_data(seed=2, rows=300, columns=2, missing=0)
+    rows = np.arange(300)
+    loans = pd.DataFrame({"customer": rows // 3, "month": rows % 3, "a": data.table[:, 0], "y": data.labels})
+    loans["phone"] = np.where(rows % 10, 5000 + rows // 6, np.nan)
+    phones = pd.DataFrame({"msisdn": 5000 + rows[:45], "b": data.table[:45, 1]})
+    joined = loans.merge(phones, left_on="phone", right_on="msisdn")
+    joined["y"] += joined["b"]
+    loans.loc[loans["phone"].isin(phones["msisdn"]), "y"] = joined["y"].to_numpy()
+    keys = {"id": ["customer", "month"], "match": {"telco": "phone"}}
+    tables = {"bank": Dataset(loans.set_index(keys["id"]), **keys), "telco": Dataset(phones, id="msisdn")}
+    params = {"rounds": 2, "max_depth": 2}
+    found = train(federation, tables, params).predict(tables)["score"].dropna()
+    pooled = Data(joined[["a", "b"]].to_numpy(), joined["y"].to_numpy())
+    assert found.index.tolist() == list(zip(joined["customer"], joined["month"], strict=True))
+    expected = train_xgboost(pooled, params).predict(pooled.matrix())
+    np.testing.assert_allclose(found, expected, atol=TOLERANCE, rtol=0)
+    with pytest.raises(DataError, match="'telko', which is no party"):
+        train(federation, tables | {"bank": Dataset(loans, id=keys["id"], match={"telko": "phone"})}, params)
