@@ -20,7 +20,7 @@ from veilboost.boosting.margins import Margins
 from veilboost.boosting.model import ModelPart, Trees
 from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.params import Params
-from veilboost.boosting.plans import MAX_GROUPS, MAX_OUTPUTS, Declaration, Stage, TrainingPlan
+from veilboost.boosting.plans import MAX_OUTPUTS, Declaration, Stage, TrainingPlan
 from veilboost.boosting.precision import Precision
 from veilboost.boosting.rounds import RoundGrower
 from veilboost.boosting.routing import Router
@@ -45,15 +45,6 @@ def declare(
     start: ModelPart | None = None,
 ) -> Declaration:
     """All that a party makes public about its inputs."""
-    for column in binned.columns:
-        if column.monotone and column.categories is not None:
-            raise DataError(
-                _UNUSABLE_CONSTRAINT, f"{column.name!r} holds categories, which have no order to keep"
-            )
-        if not all(0 <= group < MAX_GROUPS for group in column.groups):
-            raise DataError(
-                _UNUSABLE_CONSTRAINT, f"number the groups of {column.name!r} from 0 to {MAX_GROUPS - 1}"
-            )
     own = Declaration(
         candidates=binned.padded_count,
         stages=start.shape.stages if start else (),
@@ -74,9 +65,6 @@ def declare(
     return own.model_copy(
         update={"weighted": targets.weighted, "outputs": outputs, "held_out_rows": held_out}
     )
-
-
-_UNUSABLE_CONSTRAINT = "an unusable constraint"
 
 
 class Trainer:

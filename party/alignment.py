@@ -11,7 +11,6 @@ from collections.abc import Generator, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from veilboost.boosting.errors import DataError
 from veilboost.boosting.features import Feature
 from veilboost.party.attempt import PartyAttempt
 from veilboost.party.ledger import Marks
@@ -33,9 +32,6 @@ def read(
 ) -> Table:
     """This party's table for the job's use of this number."""
     config, dataset = attempt.config, attempt.admission.datasets[number]
-    # A misspelt name would match that partner on the ID, and so perhaps with strangers.
-    for name in sorted(set(dataset.match) - set(attempt.party.identity.cards)):
-        raise DataError("an invalid setting", f"`match` names {name!r}, which is no party. Correct it.")
     table = read_table(
         dataset,
         features,

@@ -191,10 +191,14 @@ def test_loans_by_month_are_matched_on_their_phone_as_pandas_joins_them(federati
     keys = {"id": ["customer", "month"], "match": {"telco": "phone"}}
     tables = {"bank": Dataset(loans.set_index(keys["id"]), **keys), "telco": Dataset(phones, id="msisdn")}
     params = {"rounds": 2, "max_depth": 2}
-    found = train(federation, tables, params).predict(tables)["score"].dropna()
+    model = train(federation, tables, params)
+    found = model.predict(tables)["score"].dropna()
     pooled = Data(joined[["a", "b"]].to_numpy(), joined["y"].to_numpy())
     assert found.index.tolist() == list(zip(joined["customer"], joined["month"], strict=True))
     expected = train_xgboost(pooled, params).predict(pooled.matrix())
     np.testing.assert_allclose(found, expected, atol=TOLERANCE, rtol=0)
-    with pytest.raises(DataError, match="'telko', which is no party"):
+    with model.online(tables) as scorer:
+        asked = [*scorer.lookup([[0, 1]]), *scorer.lookup(rows=loans[1:2].to_dict("records"))]
+    assert [row.scores["score"] for row in asked] == pytest.approx([expected[0]] * 2, abs=TOLERANCE)
+    with pytest.raises(DataError, match="names 'telko'"):
         train(federation, tables | {"bank": Dataset(loans, id=keys["id"], match={"telko": "phone"})}, params)
