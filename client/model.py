@@ -1,6 +1,6 @@
 """A trained model, whose parts stay with the parties."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypedDict, overload
 
@@ -269,7 +269,9 @@ class OnlineScorer:
         self._datasets = self._offer.enter_context(model.federation.offer(tables, {}, model.info.datasets))
 
     @translated()
-    def lookup(self, ids: Iterable[str | int] | str | int = (), *, rows: Rows = ()) -> list[api.ScoredRow]:
+    def lookup(
+        self, ids: Iterable[str | int | Sequence[str | int]] | str | int = (), *, rows: Rows = ()
+    ) -> list[api.ScoredRow]:
         """Score up to 1,000 people, in their order. A partner's outage raises.
 
         `ids` are looked up in the label party's table. Or else `rows` bring its columns, each with its ID.

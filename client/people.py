@@ -1,5 +1,6 @@
 """Whom a lookup is for, from the forms in which a caller has them."""
 
+import json
 from collections.abc import Iterable, Mapping
 from datetime import date
 from numbers import Number
@@ -16,13 +17,20 @@ Rows: TypeAlias = "Mapping[str, Any] | Iterable[Mapping[str, Any]] | Frame"
 
 
 def id_texts(ids: Any) -> tuple[str, ...]:
+    """An ID of several columns is a list or tuple among them."""
     several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes | Mapping) and not library_of(ids)
-    for one in (listed := list(ids) if several else [ids]):
-        if isinstance(one, bool) or not isinstance(one, str | Number | UUID | date):
-            raise InputError(
-                f"an ID is text or a number, not a {type(one).__name__}; give people's columns as rows="
-            )
-    return tuple(map(str, listed))
+    return tuple(
+        json.dumps(list(map(_id_text, one))) if isinstance(one, list | tuple) and one[1:] else _id_text(one)
+        for one in (ids if several else [ids])
+    )
+
+
+def _id_text(one: Any) -> str:
+    if isinstance(one, bool) or not isinstance(one, str | Number | UUID | date):
+        raise InputError(
+            f"an ID is text or a number, not a {type(one).__name__}; give people's columns as rows="
+        )
+    return str(one)
 
 
 def records(rows: Any) -> tuple[dict[str, Any], ...]:
