@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from veilboost.datasets import Dataset as Dataset
+    from veilboost.endpoint import Endpoint as Endpoint
     from veilboost.errors import DataError as DataError
     from veilboost.errors import InputError as InputError
     from veilboost.errors import NotFoundError as NotFoundError
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "datasets": ["Dataset"],
+    "endpoint": ["Endpoint"],
     "errors": [
         "DataError",
         "InputError",

@@ -15,6 +15,8 @@ from veilboost.services.config import MemberConfig, load_member
 from veilboost.services.identity import Card, Identity
 from veilboost.services.names import checked_name, own_address, split_address
 
+_TOKEN_REMEDY = "the coordinator's host runs `veilboost tokens create NAME --party PARTY --role ROLE`"
+
 
 class RemoteFederation(Federation):
     """A connection to a coordinator's gRPC API.
@@ -37,7 +39,7 @@ class RemoteFederation(Federation):
         config = config or os.environ.get("VEILBOOST_CONFIG")
         card = card or os.environ.get("VEILBOOST_CARD")
         member = load_member(Path(config)) if config else None
-        trust = _read_trust(Path(card)) if card else Identity.load(member).coordinator if member else None
+        trust = read_trust(Path(card)) if card else Identity.load(member).coordinator if member else None
         address = (
             address or os.environ.get("VEILBOOST_COORDINATOR") or _default_address(trust, member, config)
         )
@@ -45,7 +47,7 @@ class RemoteFederation(Federation):
             split_address(address)
         except ValueError as error:
             raise InputError(f"the coordinator's gRPC API: {error}") from None
-        self._coordinator = CoordinatorCaller(address, _token(token), trust)
+        self._coordinator = CoordinatorCaller(address, find_token(token, _TOKEN_REMEDY), trust)
         self._owners = {member.name: OwnerCaller(member)} if member and member.role == "party" else {}
         self._configs = [Path(config).absolute()] if config and self._owners else []
 
@@ -85,7 +87,7 @@ def _read(path: Path) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _read_trust(path: Path) -> Card | bytes:
+def read_trust(path: Path) -> Card | bytes:
     content = _read(path)
     return content if content.lstrip().startswith(b"-----BEGIN") else Card.load(path)
 
@@ -105,14 +107,11 @@ def read_token(path: Path) -> str:
     return _read(path).decode("utf-8-sig", "replace")
 
 
-def _token(given: str | None) -> str:
+def find_token(given: str | None, remedy: str) -> str:
     token = given or os.environ.get("VEILBOOST_TOKEN")
     if not token and (file := os.environ.get("VEILBOOST_TOKEN_FILE")):
         token = read_token(Path(file))
     token = (token or "").strip()
     if not token:
-        raise InputError(
-            "set VEILBOOST_TOKEN or VEILBOOST_TOKEN_FILE to an API token; "
-            "the coordinator's host makes one with `veilboost tokens create NAME --party PARTY --role ROLE`"
-        )
+        raise InputError(f"set VEILBOOST_TOKEN or VEILBOOST_TOKEN_FILE to an API token; {remedy}")
     return token

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
+    from veilboost.endpoint import Endpoint
     from veilboost.model import Codes
     from veilboost.remote import RemoteFederation
 
@@ -120,6 +121,18 @@ class Remote:
         token = read_token(self._token_file) if self._token_file else None
         with RemoteFederation(self._address, token, card=self._card, config=self._config) as federation:
             yield federation
+
+    def endpoint(self, address: str) -> "Endpoint":
+        """A party's config gives its own card."""
+        from veilboost.endpoint import Endpoint
+        from veilboost.remote import read_token
+        from veilboost.services.config import load_member
+        from veilboost.services.identity import card_path
+
+        card = self._card
+        if self._config and not card:
+            card = card_path(member := load_member(self._config), member.name)
+        return Endpoint(address, read_token(self._token_file) if self._token_file else None, card=card)
 
 
 remote_options = with_options("remote", Remote)

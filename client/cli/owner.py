@@ -19,8 +19,10 @@ commands = group(
 )
 
 SomeJob = Annotated[str | None, typer.Argument(metavar="[JOB]", help="A job's ID.")]
-SomeModel = Annotated[str | None, typer.Option("--model", help="A model's name or ID, in place of a job.")]
-ModelName = Annotated[str, typer.Option("--model", help="A model's name or ID.")]
+SomeModel = Annotated[
+    str | None, typer.Option("--model", help="A model's name, NAME@VERSION or ID, in place of a job.")
+]
+ModelName = Annotated[str, typer.Option("--model", help="A model's name, NAME@VERSION or ID.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
@@ -87,8 +89,8 @@ def reject(job: SomeJob = None, model: SomeModel = None, config: Config = DEFAUL
         if job:
             say(f"Rejected job {owner.decide(job, False).id}")
             return
-        part = owner.decide_model(_only(name, owner.models()), False)
-    say(f"The model {part.name} ({part.id}) scores nobody until you approve it.")
+        part = owner.decide_model(name, False)
+    say(f"The model {part.reference} ({part.id}) scores nobody until you approve it.")
 
 
 @commands.command(epilog=examples("owner restore --model risk"))
@@ -140,7 +142,15 @@ def models(
 
     with _caller(config) as owner:
         parts = owner.models(deleted)
-    fields = "name", "id", "deleted" if deleted else "approved", "asked_by", "label_party", "rounds"
+    fields = (
+        "name",
+        "version",
+        "id",
+        "deleted" if deleted else "approved",
+        "asked_by",
+        "label_party",
+        "rounds",
+    )
     print_list(parts, as_json, *fields, "outputs", "split_counts")
 
 
@@ -165,6 +175,15 @@ def codes(model: ModelName, config: Config = DEFAULT_CONFIG) -> None:
     print_table(["COLUMN", "ALIAS", *(f"CODE IN {name}" for name in books)], rows)
 
 
+@commands.command(epilog=examples("owner budgets"))
+def budgets(config: Config = DEFAULT_CONFIG, as_json: Json = False) -> None:
+    """Show what is left of each budget, and when the oldest charge stops counting."""
+    from veilboost.cli.output import print_list
+
+    with _caller(config) as owner:
+        print_list(owner.budgets(), as_json, "setting", "limit", "spent", "left", "days", "next_release")
+
+
 @commands.command(epilog=examples("owner audit"))
 def audit(config: Config = DEFAULT_CONFIG) -> None:
     """Check that no line of the audit log was changed or taken out."""
@@ -187,7 +206,7 @@ def _either(job: str | None, model: str | None) -> str:
 
 
 def _only(model: str, parts: "list[OwnModel]") -> str:
-    """To guess between models of one name could leave the wrong one scoring, or destroy it."""
+    """To guess between models of one name could destroy the wrong one."""
     if len(ids := [part.id for part in parts if part.name == model]) > 1:
         raise typer.BadParameter(
             f"several models are named {model}; give one ID, newest first: {', '.join(ids)}"

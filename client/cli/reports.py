@@ -68,7 +68,7 @@ def report_scores(job: api.Job, out: Path, as_json: bool) -> None:
         print_json(job.model_dump(mode="json") | {"unmatched": unmatched, "out": str(out)})
         return
     tell = say if out.is_file() else remark  # the scores may be going to standard output
-    tell(f"Scored {job.rows:,} rows with the model {job.model}, into {out}")
+    tell(f"Scored {job.rows:,} rows with the model {job.model}@{job.version}, into {out}")
     if unmatched:
         first = f", such as {', '.join(_unmatched_ids(out))}" if out.is_file() else ""
         tell(f"{unmatched:,} unmatched: a partner lacks these IDs{first}. Their scores are blank.")
@@ -76,7 +76,18 @@ def report_scores(job: api.Job, out: Path, as_json: bool) -> None:
 
 def list_models(federation: Federation, as_json: bool) -> None:
     models = [model.info for model in federation.models()]
-    fields = "name", "id", "rounds", "rows", "held_out_rows", "label_party", "datasets", "created"
+    fields = (
+        "name",
+        "version",
+        "live",
+        "id",
+        "rounds",
+        "rows",
+        "held_out_rows",
+        "label_party",
+        "datasets",
+        "created",
+    )
     print_list(models, as_json, *fields)
 
 

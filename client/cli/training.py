@@ -20,7 +20,7 @@ _RESUME = "veilboost jobs resume JOB"
 Datasets = Annotated[
     list[str], typer.Argument(metavar="PARTY/DATASET...", help="One data set of each party, by its name.")
 ]
-ModelName = Annotated[str, typer.Option("--model", help="A model's name or ID.")]
+ModelName = Annotated[str, typer.Option("--model", help="A model's name, NAME@VERSION or ID.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Print the job's ID, and do not wait for it.")]
 RequestKey = Annotated[str | None, typer.Option(help="A repeat with the same key starts no second job.")]
 
@@ -131,10 +131,16 @@ def lookup(
         typer.Option("--row", metavar="JSON", help="Or a person's ID and label party's columns. Repeatable."),
     ] = None,
     reasons: common.Reasons = False,
+    endpoint: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="Ask the label party's endpoint, with its token and its card."
+        ),
+    ] = None,
     as_json: common.Json = False,
 ) -> None:
     """Score a few people at once. With --row, the label party's data set can be left out."""
-    from veilboost.cli.output import print_scored
+    from veilboost.cli.output import print_scored, remark
 
     if bool(ids) == bool(rows):
         raise typer.BadParameter("give either --id or --row")
@@ -142,11 +148,18 @@ def lookup(
         people = [json.loads(row) for row in rows or ()]
     except ValueError as error:
         raise typer.BadParameter(f"--row is not JSON: {error}") from None
-    with (
-        remote.open() as federation,
-        federation.model(model).online(_tables(datasets), reasons=reasons, codes=codes) as scorer,
-    ):
-        print_scored(scorer.lookup(ids or (), rows=people), as_json)
+    tables = _tables(datasets)
+    if endpoint:
+        with remote.endpoint(endpoint) as caller:
+            answer = caller.lookup(model, tables, ids or (), rows=people, reasons=reasons, codes=codes)
+        name, version, scored = answer.model, answer.version, answer.rows
+    else:
+        with remote.open() as federation:
+            found = federation.model(model)
+            with found.online(tables, reasons=reasons, codes=codes) as scorer:
+                name, version, scored = found.name, found.info.version, scorer.lookup(ids or (), rows=people)
+    print_scored(scored, as_json)
+    remark(f"Scored by {name}@{version}")
 
 
 @commands.command(epilog=examples("importance --model risk"))

@@ -6,7 +6,9 @@ from contextlib import closing
 import httpx
 import pytest
 
+import veilboost
 from tests.servers import Cluster, People
+from tests.snippets import run
 from veilboost.party.config import PartyConfig, Policy
 from veilboost.services.api import LookupRequest
 from veilboost.services.callers import CoordinatorCaller, EndpointCaller
@@ -47,6 +49,17 @@ def test_rest_and_grpc_score_as_xgboost_does_and_the_audit_log_names_the_token(s
         assert caller.lookup(LookupRequest(**REQUEST)).model_dump(mode="json") == answer
     last = json.loads((served.bank.state / "audit.jsonl").read_text().splitlines()[-1])
     assert (last["event"], last["asked_by"]) == ("revealed", "bank/loans")
+
+
+def test_python_and_the_command_line_need_only_the_token_and_the_card(served, tmp_path):
+    card, expected = served.bank.cards / "bank.card", post(served, served.loans).json()
+    with veilboost.Endpoint(served.bank.grpc, served.loans, card=card) as endpoint:
+        assert endpoint.lookup("risk", {"telco": "people"}, rows=ROW).model_dump(mode="json") == expected
+    line = f"veilboost lookup telco/people --model risk@1 --row '{json.dumps(ROW)}' --json"
+    output = run(
+        "sh", f"{line} --endpoint {served.bank.grpc} --card {card}", tmp_path, VEILBOOST_TOKEN=served.loans
+    )
+    assert json.loads(output) == expected["rows"]
 
 
 def test_a_token_works_only_where_it_was_made_and_only_for_lookups(served):
