@@ -40,6 +40,8 @@ services:
   bank:
     <<: *party
     command: [bank]
+    ports:
+      - 127.0.0.1:${VEILBOOST_ENDPOINT_PORT:-8081}:8081
     volumes: [bank:/state, cards:/cards]
 
   telco:

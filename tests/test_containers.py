@@ -44,14 +44,16 @@ class Stack:
     def __init__(self, engine, command, folder):
         self.engine, self.folder = engine, folder
         self.project = f"veilboost-test-{secrets.token_hex(4)}"
-        self.rest, self.grpc = free_port(), free_port()
+        self.rest, self.grpc, self.endpoint = free_port(), free_port(), free_port()
         self.compose = shlex.join([*command, "-p", self.project, "-f", str(ROOT / "docker-compose.yml")])
 
     def shell(self, text):
         """Runs commands as the manual has them, against this stack's own name and ports."""
         text = text.replace("docker compose", self.compose)
         text = text.replace(":8080", f":{self.rest}").replace(":7443", f":{self.grpc}")
+        text = text.replace(":8081", f":{self.endpoint}")
         ports = {"VEILBOOST_REST_PORT": str(self.rest), "VEILBOOST_GRPC_PORT": str(self.grpc)}
+        ports["VEILBOOST_ENDPOINT_PORT"] = str(self.endpoint)
         return run("sh", text, self.folder, VEILBOOST_IMAGE="veilboost:test", **ports)
 
     def container(self, service):
@@ -117,7 +119,10 @@ def test_each_member_has_only_its_own_volume_and_key_and_is_not_root(stack):
         assert container.exec_run("id -u").output.strip() == b"10001"
         assert stack.is_healthy(member)
         published = [binding for bindings in container.ports.values() for binding in bindings or ()]
-        assert [binding["HostIp"] for binding in published] == ["127.0.0.1"] * 2 * (member == "coordinator")
+        assert [binding["HostIp"] for binding in published] == ["127.0.0.1"] * {
+            "coordinator": 2,
+            "bank": 1,
+        }.get(member, 0)
         tables = container.exec_run(
             ["find", "/state", "/cards", "-name", "*.csv", "-printf", "%f "]
         ).output.split()
@@ -140,6 +145,10 @@ def test_the_manuals_commands_work(stack, demo_scores):
     output = "".join(stack.shell(text) for text in texts if "docker compose exec" in text)
     score = float(re.search(r'"id":"A1","matched":true,"scores":{"score":([^}]+)}', output)[1])
     assert score == pytest.approx(demo_scores["A1"], abs=1e-6)
+    answer = json.JSONDecoder().raw_decode(output)[0]
+    assert answer["version"] == 1 and "Debts are high" in [one["text"] for one in answer["rows"][0]["codes"]]
+    assert answer["rows"][0]["scores"]["score"] > demo_scores.median()
+    assert "A2860," not in stack.read("telco", "/state/tables/new_telco.csv")
     assert "succeeded" in output and "LABEL PARTY" in output
 
 
@@ -168,7 +177,7 @@ def test_a_killed_party_fails_the_job_by_name_and_resuming_reaches_the_same_scor
     stack, over_grpc, demo_scores
 ):
     telco = stack.container("telco")
-    job = over_grpc.submit(CUSTOMERS, PARAMS, name="resumed")
+    job = over_grpc.submit(CUSTOMERS, PARAMS, name="resumed", join="left")
     eventually(lambda: over_grpc.job(job).rounds_done >= 2, seconds=120)
     telco.kill()
     with pytest.raises(veilboost.UnavailableError, match="telco"):

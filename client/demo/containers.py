@@ -9,6 +9,7 @@ import secrets
 import signal
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from veilboost.coordinator.config import CoordinatorConfig
@@ -20,36 +21,61 @@ from veilboost.services.config import MemberConfig, load_member, read_toml
 from veilboost.services.files import write_file
 from veilboost.services.identity import Card, card_path
 from veilboost.services.membership import CERTIFICATE_FILE, CONFIG_FILE, add_card, init_member
-from veilboost.services.tokens import MAX_DAYS, Tokens
+from veilboost.services.tokens import MAX_DAYS, Role, Tokens
 
 HOME, CARDS, TOKEN = Path("/state"), Path("/cards"), Path("/token/token")
 READY = Path("/tmp/ready")  # the analyst's health check looks for it
 COORDINATOR = "coordinator"
 _PORT = 7400
 _LISTEN = f"0.0.0.0:{_PORT}"
+_CODES: dict[str, list[tuple[str, ...]]] = {  # each with its text and its columns
+    "bank": [
+        ("B1", "Debts are high", "debt_ratio", "card_use"),
+        ("B2", "Income is low or not shown", "income"),
+        ("B3", "Other details of the application", "age", "housing"),
+    ],
+    "telco": [
+        ("T1", "Record of paying phone bills", "late_bills", "days_to_pay"),
+        ("T2", "Kind or length of phone contract", "tenure_months", "plan"),
+    ],
+    "retailer": [
+        ("R1", "Purchases paid for later", "pays_later"),
+        ("R2", "Pattern of spending", "discount_share", "basket", "visits"),
+    ],
+}
 
 
 def _party_config(name: str) -> PartyConfig:
     customers, applicants = make_population().write(name, HOME / "tables")
     bank = name == PARTIES[0]
-    datasets: dict[str, dict[str, object]] = {
-        "customers": {"path": customers, "label": [LABEL] if bank else [], "partners": PARTIES},
-        "applicants": {"path": applicants, "uses": ["score"], "partners": PARTIES},
+    codes = {code: {"text": text, "columns": columns} for code, text, *columns in _CODES[name]}
+    both = {"partners": PARTIES, "codes": codes}
+    datasets = {
+        "customers": {"path": customers, "label": [LABEL] if bank else [], **both},
+        "applicants": {"path": applicants, "uses": ["score"], **both},
     }
-    policy = Policy(release_scores=bank, approve_models=False, max_jobs=10_000)
-    return PartyConfig.model_validate(
-        {"name": name, "listen": _LISTEN, "policy": policy, "datasets": datasets}
+    policy = Policy(release_scores=bank, approve_models=False, allow_adverse_codes=True, max_jobs=10_000)
+    # Docker publishes each REST port on the host's loopback only, and so stands in for the proxy.
+    endpoint = {"rest": "0.0.0.0:8081", "behind_proxy": True} if bank else {}
+    config = PartyConfig.model_validate(
+        {"name": name, "listen": _LISTEN, "policy": policy, "datasets": datasets, **endpoint}
     )
+    if bank:
+        _make_token(config, HOME / "loans.token", [name], "scorer")
+    return config
 
 
 def _coordinator_config() -> CoordinatorConfig:
-    # Docker publishes the REST port on the host's loopback only, and so stands in for the proxy.
     config = CoordinatorConfig(
         name=COORDINATOR, listen=_LISTEN, grpc="0.0.0.0:7443", rest="0.0.0.0:8080", behind_proxy=True
     )
-    token = Tokens(config.resolved(HOME)).create(f"demo-{secrets.token_hex(4)}", PARTIES, "admin", MAX_DAYS)
-    write_file(TOKEN, token.encode())
+    _make_token(config, TOKEN, PARTIES, "admin")
     return config
+
+
+def _make_token(config: MemberConfig, path: Path, parties: Sequence[str], role: Role) -> None:
+    token = Tokens(config.resolved(HOME)).create(f"demo-{secrets.token_hex(4)}", parties, role, MAX_DAYS)
+    write_file(path, token.encode())
 
 
 def _upgrade(path: Path) -> None:
@@ -96,7 +122,7 @@ def analyse() -> None:
     """Train the demo model once, then stay as a place to run `veilboost` commands."""
     with RemoteFederation() as federation:
         if not any(model.name == MODEL for model in federation.models()):
-            federation.train(dict.fromkeys(PARTIES, "customers"), PARAMS, name=MODEL)
+            federation.train(dict.fromkeys(PARTIES, "customers"), PARAMS, name=MODEL, join="left")
     READY.touch()
     print(f"The model {MODEL!r} is ready. The README shows how to call it.", flush=True)
     signal.pause()
