@@ -22,7 +22,7 @@ def size(count: float) -> str:
 
 def describe_estimate(rows: int | None, estimate: Estimate) -> str:
     return (
-        f"{rows:,} common rows. Expect {size(estimate.traffic_bytes)} of traffic, and memory of "
+        f"{rows:,} rows. Expect {size(estimate.traffic_bytes)} of traffic, and memory of "
         f"{size(estimate.party_memory_bytes)} at a party and {size(estimate.dealer_memory_bytes)} "
         "at the coordinator."
     )

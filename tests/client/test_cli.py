@@ -124,9 +124,7 @@ def test_train_predict_and_lookup_in_a_federation(cli, at_bank, cluster):
     assert scores_in("scores.csv").to_dict() == pytest.approx(expected, abs=1e-4)
     (row,) = json.loads(cli(f"lookup {PEOPLE} --model by-cli --id person-1 --json").out)
     assert row["scores"]["score"] == pytest.approx(expected["person-1"], abs=1e-4)
-    assert (
-        "by-cli" in cli("jobs").out and "by-cli" in cli("models").out and "bank_" in cli("owner models").out
-    )
+    assert all("by-cli" in cli(command).out for command in ("jobs", "models", "owner models"))
     assert "max_depth=3" in cli("models show by-cli").out
     cli("models delete by-cli")
     assert "by-cli" not in cli("models list").out
@@ -191,7 +189,7 @@ def test_ctrl_c_cancels_the_job_and_says_how_to_go_on(cli, at_bank, cluster):
         "--model=stopped",
     ]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        assert "common rows" in process.stderr.readline()
+        assert "rows. Expect" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         said = process.stderr.read()
     job = cluster.api.jobs(1)[0]

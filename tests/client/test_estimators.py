@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 from veilboost import InputError, VeilboostClassifier, VeilboostRegressor
+from veilboost.boosting.evaluation.rounding import STEP
 
 NAMES = ["a", "b", "c", "d"]
 BY_NAME = {"bank": ["a", "b"], "telco": ["c", "d"]}
@@ -86,7 +87,7 @@ def test_an_eval_set_stops_training_where_xgboost_stops(X, people):
     oracle.fit(X[:100], people.labels[:100], eval_set=[(X[100:], people.labels[100:])], verbose=False)
     assert fitted.best_iteration == oracle.best_iteration
     ours, theirs = (one.evals_result()["validation_0"]["logloss"] for one in (fitted, oracle))
-    assert ours == pytest.approx(theirs, abs=1e-4)
+    assert ours == pytest.approx(theirs, abs=STEP)  # metrics are opened rounded to this
     with pytest.raises(InputError, match="a class that y lacks"):
         fitted.fit(X, labels, eval_set=[(X, people.labels)])
 

@@ -99,6 +99,7 @@ def test_an_owner_validates_explains_and_exports_from_the_command_line(cli, at_b
     assert report["validation"]["held_out_rows"] == 80
     importance = json.loads(cli("importance --model held --json").out)
     assert list(importance["parties"]) == list(cluster.parties) and list(importance["columns"]) == ["bank"]
+    assert "bank_" in cli("owner models").out
     cli("export --model held --out model.json")
     assert "shop.shop_first" in xgboost.Booster(model_file="model.json").feature_names
     row = '{"id": "person-1", "bank_first": 1, "bank_second": null}'
