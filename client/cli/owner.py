@@ -134,11 +134,8 @@ def models(
     config: Config = DEFAULT_CONFIG,
     as_json: Json = False,
 ) -> None:
-    """List this party's model parts, with whether it lets each score.
-
-    How often its columns split is known once `veilboost importance` has run.
-    """
-    from veilboost.cli.output import print_list
+    """List this party's model parts, with whether it lets each score and how often its columns split."""
+    from veilboost.cli.output import print_list, remark
 
     with _caller(config) as owner:
         parts = owner.models(deleted)
@@ -152,6 +149,8 @@ def models(
         "rounds",
     )
     print_list(parts, as_json, *fields, "outputs", "split_counts")
+    if not (as_json or all(part.split_counts for part in parts)):
+        remark("A model's splits are counted once its label party has run `veilboost importance`.")
 
 
 @commands.command(epilog=examples("owner codes --model risk"))

@@ -34,7 +34,7 @@ def test_owners_restore_a_deleted_model_until_one_destroys_its_part(cli, at_bank
         cli("models delete undone")
     assert model in cli("owner models --deleted").out
     for party in cluster.parties:
-        cli("owner restore --model undone -c", cluster.path(party))
+        cli(f"owner restore --model {model} -c", cluster.path(party))
     eventually(lambda: model in cli("models").out)
 
     assert "several models" in cli("owner destroy --model undone --yes", code=2).err
