@@ -43,6 +43,7 @@ class Model:
         self.federation, self.info = federation, info
         self.id: str = info.id
         self.name: str = info.name
+        self.version: int = info.version
         self.params: Params = info.params
         self.rounds: int = info.rounds
         self.label_party: str = info.label_party

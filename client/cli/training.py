@@ -157,7 +157,7 @@ def lookup(
         with remote.open() as federation:
             found = federation.model(model)
             with found.online(tables, reasons=reasons, codes=codes) as scorer:
-                name, version, scored = found.name, found.info.version, scorer.lookup(ids or (), rows=people)
+                name, version, scored = found.name, found.version, scorer.lookup(ids or (), rows=people)
     print_scored(scored, as_json)
     remark(f"Scored by {name}@{version}")
 
