@@ -1,5 +1,6 @@
 """What a job will need, from its public plan. The constants are bytes, fitted to measured jobs."""
 
+import math
 from dataclasses import dataclass
 
 from veilboost.boosting.binning import partition_width
@@ -33,7 +34,9 @@ def estimate_training(plan: TrainingPlan) -> Estimate:
     parties, candidates, shape = len(plan.candidates), sum(plan.candidates), plan.shape
     scheme, rows = Precision.of(plan).scheme, plan.rows + sum(plan.evaluation_rows)
     matrices, left_rows = candidates * scheme.degree * 8, rows * candidates // 8
-    kept = rows * ((128 + 48 * len(plan.metrics)) * shape.outputs + shape.leaves * shape.trees_per_round // 4)
+    kept = rows * (
+        (128 + 200 * len(plan.metrics)) * shape.outputs + shape.leaves * shape.trees_per_round // 4
+    )
     # Rows and candidates go through the protocols a bounded number at a time.
     width = max(shape.leaves * shape.leaf_size, 16 * shape.outputs)
     words = min(rows * width, max(WORDS_IN_FLIGHT, 2 * ROW_ALIGNMENT * width))
@@ -41,15 +44,17 @@ def estimate_training(plan: TrainingPlan) -> Estimate:
     searched = min(node * shape.leaves * shape.trees_per_round // 2, 2 * max(node, 600 * ENTRIES_AT_ONCE))
     histograms = candidates * shape.leaves * shape.leaf_size * 48
     inherited = _scoring_memory(ScoringPlan(rows=plan.rows, label_party=0, shape=plan.shape_done), 1)
-    memory = (
-        _BUFFER_BYTES + matrices + left_rows + kept + histograms + max(24 * words, 2 * searched, inherited)
-    )
+    ranked = [(plan.held_out_rows, *plan.evaluation_rows)[number] for number in plan.validated_sets]
+    working = max(24 * words, 2 * searched, inherited, 800 * max(ranked, default=0) * shape.outputs)
+    memory = _BUFFER_BYTES + matrices + left_rows + kept + histograms + working
     setup = (candidates * scheme.degree * scheme.ring.bytes + left_rows) * (parties - 1)
     rounds = plan.params.rounds - plan.rounds_done
+    sorts = [count * shape.outputs * (57 * math.log2(count) ** 2 + 4000) for count in ranked]
+    each_round = _round_traffic(plan) + (0.7 * sorts[-1] if plan.params.stops_by_rank else 0)
     return Estimate(
         party_memory_bytes=memory + 3 * (matrices + left_rows) // 2,
         dealer_memory_bytes=memory,
-        traffic_bytes=setup + int(rounds * _round_traffic(plan) * _for_parties(parties)),
+        traffic_bytes=setup + int((rounds * each_round + sum(sorts)) * _for_parties(parties)),
     )
 
 

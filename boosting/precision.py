@@ -68,6 +68,7 @@ class Precision:
         # Noise moves a weight by its size over H + lambda, and a lambda above most nodes' H shrinks gains.
         softened = params.reg_lambda + params.min_child_weight
         most = _MOST_NOISE * min(1, softened, plan.rows / (1024 * params.reg_lambda + 1)) * (parties > 1)
+        most *= not facts_of(params.objective).shrinking_gradients
         scheme = next((scheme for scheme in SCHEMES if noise(scheme) <= most), SCHEMES[-1])
         least = math.ldexp(parties, _SEARCH_DROPS - point)
         return Precision(2.0**exponent, point, max(noise(scheme), least), scheme)

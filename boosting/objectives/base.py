@@ -53,6 +53,8 @@ class Objective(ABC):
     shares_first_margin: ClassVar[bool] = False
     # Whether a gamma above 3/4 of the precision's bound stops every split.
     bounded_gain: ClassVar[bool] = False
+    # Whether g and h follow the scores down by orders of magnitude, so that sums need the least noise.
+    shrinking_gradients: ClassVar[bool] = False
     # The traffic of `gradients` for each row and output, with two parties.
     gradient_bytes: ClassVar[int]
     # The largest first margin that XGBoost's `base_score`, a float32 score, holds well.

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Floats
+from veilboost.boosting.errors import DataError
 from veilboost.boosting.metrics import Activation, LogLinkLoss, Metric, RootMeanSquare
 from veilboost.boosting.objectives.base import Encoding, Gradients, Objective
 from veilboost.boosting.params import Params
@@ -23,11 +24,14 @@ from veilboost.mpc.shared import Shared
 _HEADROOM = 64
 _LOG_OF_ZERO = -(2.0**29)
 _LEAST_MEAN = 1e-30
+_SMALL_NODE = 0.01  # Of the rows.
+_MOST_NOISE = 1e-4  # Of such a node's H.
 _LARGEST_POISSON_STEP = 10
 
 
 class LogLink(Objective):
     label_range = "of 0 or more"
+    shrinking_gradients = True
 
     @staticmethod
     def scores(margin: Floats) -> Floats:
@@ -91,8 +95,27 @@ class LogLink(Objective):
         unit = np.maximum(_HEADROOM * np.max(np.broadcast_arrays(*sizes), axis=0), self._least_unit)
         if self.plan.shape.vector_leaves:
             unit = unit.max()
+        self._check_span(labels, weights, unit)
         logs = (np.log(term / unit, out=np.full(term.shape, _LOG_OF_ZERO), where=term > 0) for term in terms)
         return Encoding((weights * fixed / unit, *logs), unit)
+
+    def _check_span(self, labels: Floats, weights: Floats, unit: Floats) -> None:
+        """Once the smallest labels are fitted, a node of them must still weigh more than the sums' noise."""
+        params, counted = self.plan.params, (labels > 0) & (weights > 0)
+        fitted = np.where(counted, labels, 1)
+        terms = sum(c * fitted**k for c, k in zip(self._factors(fitted)[0], self._powers, strict=True))
+        lightest = np.sort(np.where(counted, terms, np.inf))[
+            :, : 1 + int(_SMALL_NODE * counted.sum(axis=1).min())
+        ]
+        node = (
+            lightest.sum(axis=1, keepdims=True) * weights.mean() + params.reg_lambda + params.min_child_weight
+        )
+        if (self.precision.noise * unit > _MOST_NOISE * node).any():
+            raise DataError(
+                "labels of very different sizes",
+                f"the labels run from {labels[counted].min():.3g} to {labels.max():.3g}, too wide a span for "
+                f"{params.objective} on shares; cap the largest, or train on their logarithms",
+            )
 
     def gradients(self, activation: Activation, constants: list[Shared]) -> Gradients:
         margin = activation.margin

@@ -117,7 +117,9 @@ def describe_job(job: api.Job, own: api.OwnJob | None = None) -> None:
     elif job.kind == "train" and job.estimate:
         say(describe_estimate(job.rows, job.estimate))
     if metrics := job.metrics | (own.summary.get("metrics", {}) if own else {}):
-        say(", ".join(f"{name} {value:.6g}" for name, value in metrics.items()))
+        say(", ".join(f"{name} {value:.4g}" for name, value in metrics.items()))
+    for line in own.summary.get("notes", ()) if own else ():
+        say(line)
 
 
 def print_scored(rows: list[api.ScoredRow], as_json: bool) -> None:

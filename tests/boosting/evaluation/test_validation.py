@@ -10,6 +10,7 @@ from sklearn import metrics
 from tests.boosting.evaluation.support import jackknife_reach, tenths, validated
 from tests.boosting.options import DETERMINISTIC, build
 from tests.boosting.oracle import train_xgboost
+from tests.extent import FULL
 
 EXACT = 1e-3
 CASES = {
@@ -75,7 +76,7 @@ def calibration(objective, labels, scores, weights):
     return (sums[1:] / sums[0]).T, abs(sums[1] - sums[2]).sum()
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", CASES if FULL else ["binary", "classes", "squared", "poisson"])
 def test_every_figure_is_within_a_thousandth(name):
     data, params = build({"rounds": 2} | CASES[name], rows=480)
     held_out, objective = np.arange(480) % 4 == 1, params.get("objective")
