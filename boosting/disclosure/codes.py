@@ -42,7 +42,7 @@ from veilboost.mpc.session import Session
 from veilboost.mpc.shared import Shared
 
 LEAST_AMOUNT = 2.0**-20  # In the shares' units. Anything less is rounding, to float32 too.
-_NUMBERS_AT_ONCE = 1 << 20
+_NUMBERS_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True)
