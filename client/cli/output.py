@@ -84,7 +84,7 @@ def describe_params(params: BaseModel) -> str:
 
 
 def describe_model(model: api.Model) -> None:
-    say(f"Model {model.name} ({model.id}): {model.rounds} rounds on {describe_rows(model)}")
+    say(f"Model {model.reference} ({model.id}): {model.rounds} rounds on {describe_rows(model)}")
     say(f"Trained: {_cell(model.created)}{f', by {model.asked_by}' if model.asked_by else ''}")
     say(f"Data sets: {', '.join(model.datasets)}; {model.label_party} holds the label")
     if model.join == "left":
@@ -107,7 +107,7 @@ def describe_job(job: api.Job, own: api.OwnJob | None = None) -> None:
         say(f"{'Joined' if job.matched else 'Matched'} {job.rows:,} rows: {', '.join(shares)}")
         for party, count in job.matched.items():
             say(f"{party} has {count:,} of them, and its columns are missing for the rest")
-    if own and "positive" in own.summary:
+    if own and "positive" in own.summary and not own.dry_run:
         say(f"Scores are the probability that the label is {own.summary['positive']!r}")
     if job.kind == "train" and job.rounds_done:
         traffic = size(job.traffic_bytes)

@@ -91,7 +91,7 @@ def test_flags_reach_the_right_parties(cli, files):
     tables = make_datasets({"bank": ["bank.csv"], "telco": ["telco.csv"]}, formats, columns)
     assert tables["bank"].settings == {
         "id": "id",
-        "missing": ["-1"],
+        "missing": "-1",
         "decimal": ",",
         "weight": "w",
         "categories": ["BANK_first"],
