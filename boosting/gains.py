@@ -22,7 +22,7 @@ from veilboost.mpc.bits import Bits, all_of
 from veilboost.mpc.division import normaliser
 from veilboost.mpc.forms import Coefficients, evaluate_forms
 from veilboost.mpc.fractions import Tolerance
-from veilboost.mpc.rings import Ring, integers
+from veilboost.mpc.rings import WIDE, Ring, integers
 from veilboost.mpc.shared import Shared
 
 NOISE_FACTOR = 2  # Noise e in G moves a gain by 2·weight·e, and weights are rarely above 1.
@@ -48,7 +48,10 @@ class Format:
 
     @staticmethod
     def of(precision: Precision, parties: int, largest: float) -> "Format":
-        return Format(precision, math.ceil(math.log2(_ROUNDINGS * parties / precision.noise)), largest)
+        point = math.ceil(math.log2(_ROUNDINGS * parties / precision.noise))
+        # Only a penalty near its limit makes the bound so large that the cross products need a coarser point.
+        room = WIDE.bits - Format.ring(largest * precision.bound, _GUARD_BITS).bits
+        return Format(precision, min(point, room // 2), largest)
 
     @staticmethod
     def ring(size: float, point: int) -> Ring:
@@ -75,11 +78,8 @@ class Nodes:
 
     def __init__(self, level: Level, penalties: Penalties, form: Format, ring: Ring) -> None:
         self.form, noise, session = form, form.precision.noise, level.total.session
-        (g, h), reg_lambda, least = (
-            level.total[:, 0, :, None],
-            penalties.reg_lambda,
-            penalties.min_child_weight,
-        )
+        g, h = level.total[:, 0, :, None]
+        reg_lambda, least = penalties.reg_lambda, penalties.min_child_weight
         s = h + reg_lambda * 2
         own = Shared.stack(
             [part.broadcast(s.shape) for part in (g, s, reg_lambda, least, penalties.min_gain)]

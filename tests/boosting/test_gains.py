@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.mpc.harness import party_counts, quick, reals, run
@@ -37,6 +37,7 @@ def winners(parties, precision, total, left, reg_lambda, least, limits=None, spl
 @given(
     party_counts, st.sampled_from([9, 17, 25]), st.sampled_from([19, 25]), st.sampled_from([0, 1e-3, 1 / 4])
 )
+@example(2, 32, 19, 1 / 4)  # The largest lambda.
 def test_clipped_gains_up_to_the_bounds(parties, exponent, noise_bits, reg_lambda):
     precision, random = precision_of(exponent, parties, noise_bits), np.random.default_rng(exponent)
     half, reg_lambda = precision.bound / 2, reg_lambda * precision.bound
