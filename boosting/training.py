@@ -11,13 +11,13 @@ from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.context import Context
 from veilboost.boosting.data import Evaluation, Targets
 from veilboost.boosting.errors import DataError
-from veilboost.boosting.evaluation.monitoring import EarlyStopping, Monitor
 from veilboost.boosting.evaluation.rounding import Aggregate
 from veilboost.boosting.evaluation.validation import Judged
 from veilboost.boosting.features import feature_values, merge_features
 from veilboost.boosting.labels import UNUSABLE_LABELS
 from veilboost.boosting.margins import Margins
 from veilboost.boosting.model import ModelPart, Trees
+from veilboost.boosting.monitoring import EarlyStopping, Monitor
 from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.params import Params
 from veilboost.boosting.plans import MAX_OUTPUTS, Declaration, Stage, TrainingPlan

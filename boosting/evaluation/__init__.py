@@ -1,1 +1,1 @@
-"""Metrics, early stopping and validation. Only rounded aggregates are opened, to the label party alone."""
+"""Metrics and validation on shares. Only rounded aggregates are opened, to the label party alone."""
