@@ -30,7 +30,7 @@ C = TypeVar("C")
 D = TypeVar("D")
 
 _TURN_WORDS = 1 << 18
-_RELAY_BYTES = 1 << 19
+_RELAY_BYTES = 1 << 17
 
 
 class Source(ABC):
