@@ -85,6 +85,7 @@ def describe_params(params: BaseModel) -> str:
 
 def describe_model(model: api.Model) -> None:
     say(f"Model {model.reference} ({model.id}): {model.rounds} rounds on {describe_rows(model)}")
+    say(f"Version: {model.version}, which {'holds' if model.live else 'does not hold'} the name")
     say(f"Trained: {_cell(model.created)}{f', by {model.asked_by}' if model.asked_by else ''}")
     say(f"Data sets: {', '.join(model.datasets)}; {model.label_party} holds the label")
     if model.join == "left":

@@ -38,6 +38,9 @@ def report_job(federation: Federation, job: api.Job, as_json: bool) -> None:
     describe_job(job, own)
     if job.kind == "train" and job.state == "succeeded" and job.rounds_done:
         say(f"Model: {job.model}")
+        for made in (model.info for model in federation.models()):
+            if made.id == job.id and not made.live:
+                say(f"To give this version the name: veilboost models promote {made.reference}")
         if validation:
             say(f"\n{validation.headline}\n")
             header, *rows = validation.table()
