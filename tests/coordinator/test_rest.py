@@ -36,7 +36,7 @@ def test_train_watch_score_and_download(cluster, rest):
     assert header == "id,score"
     assert scores == pytest.approx(cluster.people.xgboost_scores(), abs=1e-4)
     [row] = rest.post("/v1/lookup", json=on | {"ids": ["person-3"]}).json()["rows"]
-    assert row == {"id": "person-3", "matched": True, "scores": {"score": scores["person-3"]}}
+    assert row == {"id": "person-3", "matched": True, "scores": {"score": scores["person-3"]}, "codes": []}
     with cluster.policy("bank", release_scores=False):
         assert rest.get(f"/v1/jobs/{job['id']}/files/scores.csv").status_code == 403
     assert rest.get("/v1/jobs?limit=1").json()["jobs"][0]["id"] == job["id"]
