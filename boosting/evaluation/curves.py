@@ -63,7 +63,7 @@ def calibration(
     )
     expected += Shared.input(session, weights * (intercept - centre) / unit, SHARE_POINT, WIDE)
     seen = Shared.input(session, weights * (truth.labels - centre) / unit, SHARE_POINT, WIDE)
-    points, distance = _by_tenths(objective.plan.label_party, blocks, sample, places, expected, seen)
+    points, distance = _by_tenths(objective, blocks, sample, places, expected, seen)
     return [(centre + unit * x, centre + unit * y) for x, y in points], unit * distance
 
 
@@ -86,21 +86,21 @@ def calibration_of_likeliest(
 
     keys, expected, seen = Shared.concatenate(blocks.map(pick, 64 * len(margin)), axis=1)[:, None]
     places = Ranking(keys, weights[None, None], objective.tie_tolerance).places()[0]
-    return _by_tenths(objective.plan.label_party, blocks, sample, places, expected.widened(), seen.widened())
+    return _by_tenths(objective, blocks, sample, places, expected.widened(), seen.widened())
 
 
 def _by_tenths(
-    label_party: int, blocks: Blocks, sample: Sample, places: Shared, expected: Shared, seen: Shared
+    objective: Objective, blocks: Blocks, sample: Sample, places: Shared, expected: Shared, seen: Shared
 ) -> tuple[Points, float]:
     """A band that ties leave with very few rows is not opened, since its mean would be their score."""
-    session = places.session
+    session, label_party = places.session, objective.plan.label_party
     weights = Shared.input(
         session, np.broadcast_to(sample.weights / len(places), places.shape), SHARE_POINT, WIDE
     )
     running = _up_to_bands(blocks, places, Shared.stack([weights, expected, seen]), CALIBRATION_BANDS)
     sums = Shared.concatenate([running[:1], running[1:] - running[:-1]]).rearranged(np.transpose)
     sizes, gaps = sums[0].modulo(64), sums[1] - sums[2]
-    shown = sizes >= Shared.input(session, sample.least_band, SHARE_POINT) + _LEAST_BAND
+    shown = sizes >= Shared.input(session, sample.least_band(objective.task), SHARE_POINT) + _LEAST_BAND
     inverse = divide(Shared.public(session, 1, SHARE_POINT), sizes, _LEAST_BAND / 2, 2).rounded(
         _INVERSE_POINT, WIDE
     )

@@ -88,10 +88,16 @@ class Sample:
         labels = self.truth.labels
         return np.asarray((labels != labels[:, [self.weights.argmax()]]) @ self.weights > 0)
 
-    @property
-    def least_band(self) -> float:
-        """The least weight of the rows behind a point of the calibration curve."""
-        return min(max(_BAND_SHARE * self.least_rows - 0.5, 0) * self.heaviest, 2)
+    def least_band(self, task: str) -> float:
+        """The least weight of the rows behind a point of the calibration curve.
+
+        Where a few people's labels stand out, the points' mean labels would show which tenth they are in.
+        """
+        deviations = _by_person(np.abs(self.truth.labels - self.mean_labels) * self.weights, self.persons)
+        exposed = (
+            not self.ranked.all() if task == "binary" else task == "regression" and _is_dominated(deviations)
+        )
+        return min(max(_BAND_SHARE * self.least_rows - 0.5, 0) * (1 if exposed else self.heaviest), 2)
 
     @cached_property
     def ranked(self) -> NDArray[np.bool_]:

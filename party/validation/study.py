@@ -90,6 +90,8 @@ class Study:
             )
         if "r2" in contest.joint.measures and not sample.varies.all():
             notes.append("A label has one value in all held-out rows, and so no R². Hold out more.")
+        if not contest.joint.calibration:
+            notes.append("There is no calibration curve, since it would show where a few people stand.")
         if self._params.early_stopping_rounds:
             notes.append("Rows that also decide when to stop make both models look a little too good.")
         return [*notes, *sample.notes]

@@ -86,9 +86,18 @@ def test_a_class_of_a_few_people_is_not_ranked():
     data = data.but(labels=np.where(HELD_OUT, np.arange(400) > 390, data.labels))
     judge = contest_of(data, params).joint
     assert (judge.measures["auc"].value, judge.measures["ks"].value, judge.roc) == (None, None, [])
+    assert judge.calibration == []
     with pytest.raises(DataError) as caught:
         contest_of(data, params | {"eval_metric": "auc", "early_stopping_rounds": 2})
     assert "put logloss last" in caught.value.detail
+
+
+def test_the_only_label_of_its_kind_does_not_show_that_persons_tenth():
+    data, params = build({}, rows=400)
+    assert (
+        contest_of(data.but(labels=np.where(HELD_OUT, 1.0 + TARGET, data.labels)), params).joint.calibration
+        == []
+    )
 
 
 def test_a_person_alone_between_two_ties_is_not_a_point_of_the_calibration_curve():
