@@ -36,22 +36,22 @@ Rows = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Metric:
+class Yardstick:
     name: str
     of: Callable[[Floats, Floats], float]
     tolerance: float
 
 
 METRICS = {
-    "binary:logistic": Metric("AUC", roc_auc_score, 0.005),
-    "reg:squarederror": Metric("R²", r2_score, 0.005),
-    "count:poisson": Metric("Explained deviance", partial(d2_tweedie_score, power=1), 0.01),
-    "multi:softprob": Metric("Accuracy", lambda labels, scores: np.mean(scores.argmax(1) == labels), 0.01),
+    "binary:logistic": Yardstick("AUC", roc_auc_score, 0.005),
+    "reg:squarederror": Yardstick("R²", r2_score, 0.005),
+    "count:poisson": Yardstick("Explained deviance", partial(d2_tweedie_score, power=1), 0.01),
+    "multi:softprob": Yardstick("Accuracy", lambda labels, scores: np.mean(scores.argmax(1) == labels), 0.01),
 }
 
 
 @dataclass(frozen=True)
-class Source:
+class PublicTable:
     """Two `files` with an `id` are two parties' halves. Without one they are the training and test rows."""
 
     files: tuple[str, ...]
@@ -68,19 +68,19 @@ def halves(name: str) -> tuple[str, ...]:
 
 
 SOURCES = {
-    "adult": Source(("adult_train", "adult_test"), "income"),
-    "bank_full": Source(("bank_full",), "y", delimiter=";"),
-    "credit_default": Source(("credit_default",), "default.payment.next.month", id="ID"),
-    "telco_churn": Source(("telco_churn",), "Churn", id="customerID"),
-    "breast": Source(halves("breast"), "y", splits=20, id="id"),
-    "ionosphere": Source(halves("ionosphere_scale"), "label", splits=20, id="sid"),
-    "california_housing": Source(("california_housing",), "median_house_value", "reg:squarederror"),
+    "adult": PublicTable(("adult_train", "adult_test"), "income"),
+    "bank_full": PublicTable(("bank_full",), "y", delimiter=";"),
+    "credit_default": PublicTable(("credit_default",), "default.payment.next.month", id="ID"),
+    "telco_churn": PublicTable(("telco_churn",), "Churn", id="customerID"),
+    "breast": PublicTable(halves("breast"), "y", splits=20, id="id"),
+    "ionosphere": PublicTable(halves("ionosphere_scale"), "label", splits=20, id="sid"),
+    "california_housing": PublicTable(("california_housing",), "median_house_value", "reg:squarederror"),
     # The two dropped columns add up to the label.
-    "bike_hour": Source(
+    "bike_hour": PublicTable(
         ("bike_hour",), "cnt", "count:poisson", id="instant", dropped=("casual", "registered")
     ),
-    "letter": Source(("letter",), "lettr", "multi:softprob", splits=1),
-    "vehicle": Source(halves("vehicle_scale"), "y", "multi:softprob", id="id"),
+    "letter": PublicTable(("letter",), "lettr", "multi:softprob", splits=1),
+    "vehicle": PublicTable(halves("vehicle_scale"), "y", "multi:softprob", id="id"),
 }
 
 
@@ -88,7 +88,7 @@ def bare(cells: Cells) -> Cells:
     return np.strings.strip(cells, ' "')
 
 
-def load(folder: Path, source: Source) -> tuple[list[Cells], int | None]:
+def load(folder: Path, source: PublicTable) -> tuple[list[Cells], int | None]:
     """Each party's cells, and how many rows are for training if the publisher says so.
 
     The header is row 0 and the ID is column 0. All parties have one row order. The first has the label last.
@@ -126,7 +126,7 @@ def pooled_column(cells: Cells) -> tuple[Floats, str]:
 
 
 def joint_scores(
-    federation: LocalFederation, parties: list[Cells], source: Source, train: Rows, test: Rows
+    federation: LocalFederation, parties: list[Cells], source: PublicTable, train: Rows, test: Rows
 ) -> Floats:
     with TemporaryDirectory() as folder:
 

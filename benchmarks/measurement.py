@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Measurement:
+class Timing:
     system: str
     parties: int
     setup_seconds: float  # From the tables to the start of the first tree.

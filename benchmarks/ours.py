@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import httpx
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.measurement import Measurement, peak_memory
+from benchmarks.measurement import Timing, peak_memory
 from benchmarks.shaping import isolated
 from benchmarks.workloads import Case, Rows, Workload, generate
 from tests.servers import Cluster
@@ -44,7 +44,7 @@ def succeeded(job: Job) -> Job:
     return job
 
 
-def train(case: Case) -> Measurement:
+def train(case: Case) -> Timing:
     """In a process and a network namespace of its own."""
     with TemporaryDirectory() as name:
         path = Path(name) / "case"
@@ -55,7 +55,7 @@ def train(case: Case) -> Measurement:
         return pickle.loads(path.read_bytes())
 
 
-def _train_here(case: Case) -> Measurement:
+def _train_here(case: Case) -> Timing:
     workload, parties = case.workload, case.parties
     training, test = generate(workload)
     with servers(parties) as cluster:
@@ -65,7 +65,7 @@ def _train_here(case: Case) -> Measurement:
         peaks = [peak_memory(child.process.pid) for child in cluster.children.values()]
         scores = cluster.scores(job.model, offer(cluster, "test", test))
     assert job.setup_seconds is not None
-    return Measurement(
+    return Timing(
         "Veilboost",
         parties,
         job.setup_seconds,

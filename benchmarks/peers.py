@@ -12,7 +12,7 @@ import numpy as np
 import xgboost
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.measurement import Measurement
+from benchmarks.measurement import Timing
 from benchmarks.shaping import isolated
 from benchmarks.workloads import Case, Workload, generate
 
@@ -44,7 +44,7 @@ def install_secretflow(folder: Path) -> Path:
     return python
 
 
-def secretflow(python: Path, variant: str, case: Case) -> Measurement:
+def secretflow(python: Path, variant: str, case: Case) -> Timing:
     """In a network namespace with only loopback, so that the byte counters are its own."""
     workload, parties, trees = case.workload, case.parties, case.peer_trees
     training, test = generate(workload)
@@ -68,7 +68,7 @@ def secretflow(python: Path, variant: str, case: Case) -> Measurement:
         auc = roc_auc_score(test.labels, np.load(folder / "scores.npy"))
     seconds = [tree["seconds"] for tree in grown]
     traffic = grown[-1]["sent"] - grown[-2]["sent"]
-    return Measurement(
+    return Timing(
         f"SecretFlow {variant}",
         parties,
         grown[0]["ended"] - seconds[0],
@@ -81,7 +81,7 @@ def secretflow(python: Path, variant: str, case: Case) -> Measurement:
     )
 
 
-def pooled_xgboost(workload: Workload, trees: int) -> Measurement:
+def pooled_xgboost(workload: Workload, trees: int) -> Timing:
     """On the joined table, with no privacy."""
     training, test = generate(workload)
     marks = [time.perf_counter()]
@@ -91,7 +91,7 @@ def pooled_xgboost(workload: Workload, trees: int) -> Measurement:
         marks.append(time.perf_counter())
         booster.update(matrix, tree)
     setup, *seconds = np.diff([*marks, time.perf_counter()]).tolist()
-    return Measurement(
+    return Timing(
         "XGBoost, pooled",
         1,
         setup,

@@ -13,7 +13,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from benchmarks import ours, peers, steps
-from benchmarks.measurement import Measurement, table
+from benchmarks.measurement import Timing, table
 from benchmarks.workloads import WORKLOADS, Case
 from veilboost.boosting.warmup import warm_up
 
@@ -36,7 +36,7 @@ FIGURES = {"scoring": ours.score, "prompt": ours.from_the_prompt}
 HEADER = ["Case", "System", "s/tree", "Slower by", "MB/tree", "Rounds", "Set-up s", "Peak GiB", "AUC"]
 
 
-def compare(case: Case, secretflow: Path | None) -> Iterator[Measurement]:
+def compare(case: Case, secretflow: Path | None) -> Iterator[Timing]:
     """Veilboost comes first."""
     yield ours.train(case)
     if case.peer and secretflow:
@@ -45,7 +45,7 @@ def compare(case: Case, secretflow: Path | None) -> Iterator[Measurement]:
         yield peers.pooled_xgboost(case.workload, case.trees)
 
 
-def row(name: str, result: Measurement, baseline: Measurement) -> list[str]:
+def row(name: str, result: Timing, baseline: Timing) -> list[str]:
     def optional(value: float | None, unit: float, digits: int) -> str:
         return "" if value is None else f"{value / unit:,.{digits}f}"
 

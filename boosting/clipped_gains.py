@@ -8,7 +8,7 @@ Let e be the part of P that the limits cut off. Moving the child to its best wei
 import math
 from collections.abc import Callable, Sequence
 
-from veilboost.boosting.gains import Contest, Format, Nodes
+from veilboost.boosting.gains import Format, Lineup, Nodes
 from veilboost.boosting.histograms import Level
 from veilboost.boosting.precision import MAX_LEAF, Precision
 from veilboost.boosting.scaling import Penalties
@@ -27,7 +27,7 @@ def clipped_gains(
     conditions: Sequence[Bits],
     limits: Shared,
     in_order: Callable[[Bits], Bits] | None = None,
-) -> Contest:
+) -> Lineup:
     """`limits` (2, nodes, 1) are the least and greatest weight. `in_order` is told where the weights fall.
 
     A limit that excludes zero is no further out than an ancestor's weight, so m·a is below the bound and the

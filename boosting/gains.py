@@ -32,7 +32,7 @@ _GUARD_BITS = 4
 
 
 @dataclass(frozen=True)
-class Contest:
+class Lineup:
     """Fractions (nodes, 1 + candidates) for the tournament. The first stands for not splitting."""
 
     numerator: Shared
@@ -128,21 +128,21 @@ class Nodes:
         """One round."""
         return numerator.coarse(self.form.numerator_point).widened(self.form.field)
 
-    def contest(self, numerator: Shared, denominator: Shared, ruled_out: Shared) -> Contest:
+    def contest(self, numerator: Shared, denominator: Shared, ruled_out: Shared) -> Lineup:
         """What is ruled out falls below all else, over a denominator that noise cannot make negative."""
         form = self.form
         candidates = np.minimum(np.arange(numerator.shape[1]), 1)
         tolerance = Tolerance(
             NOISE_FACTOR * form.precision.noise, numerator.session.parties, form.point - _GUARD_BITS
         )
-        return Contest(
+        return Lineup(
             numerator - ruled_out * candidates * int(form.largest), denominator + ruled_out, tolerance
         )
 
 
 def fractional_gains(
     level: Level, penalties: Penalties, precision: Precision, conditions: Sequence[Bits], splits_always: bool
-) -> Contest:
+) -> Lineup:
     """`conditions` (nodes, candidates) must hold too. With `splits_always`, any valid candidate beats none.
 
     Even with the noise, a·z is in [-1/4, 5/4], so an imbalance is below 5/8 of the bound. The numerator for

@@ -7,7 +7,7 @@ import numpy as np
 
 from veilboost.boosting.clipped_gains import clipped_gains
 from veilboost.boosting.context import Choice, Context
-from veilboost.boosting.gains import NOISE_FACTOR, Contest, fractional_gains
+from veilboost.boosting.gains import NOISE_FACTOR, Lineup, fractional_gains
 from veilboost.boosting.histograms import Level
 from veilboost.boosting.rules.monotone import Monotone
 from veilboost.boosting.weights import NodeFitter
@@ -52,7 +52,7 @@ class Search:
             won.rearranged(lambda entries: entries[:, 1:]), ~won.rearranged(lambda entries: entries[:, 0])
         )
 
-    def _contest(self, level: Level, nodes: slice, conditions: list[Bits]) -> Contest:
+    def _contest(self, level: Level, nodes: slice, conditions: list[Bits]) -> Lineup:
         penalties, precision, monotone = self._penalties, self._context.precision, self._monotone
         if self._fitted:
             values, own_conditions = self._values(level, nodes)
@@ -88,7 +88,7 @@ class Search:
             conditions += [heavy[0], heavy[1]]
         return Shared.concatenate([values[:, :1], values[:, lefts] + values[:, rights]], axis=1), conditions
 
-    def _fitted_contest(self, values: Shared, conditions: list[Bits]) -> Contest:
+    def _fitted_contest(self, values: Shared, conditions: list[Bits]) -> Lineup:
         """As integers, values are below 2^95: a weight times the sum of abs(g), or its square times H."""
         precision = self._context.precision
         hopeless = math.ldexp(_HOPELESS, -values.point)
@@ -106,8 +106,8 @@ class Search:
             gain -= values[:, :1] * (values[:, :1] < 0) * 2
         gain = gain.modulo(_FITTED_BITS)
         ones = Shared.public(gain.session, np.ones(gain.shape), 0, gain.ring)
-        return Contest(gain, ones, Tolerance(NOISE_FACTOR * precision.noise))
+        return Lineup(gain, ones, Tolerance(NOISE_FACTOR * precision.noise))
 
 
-def _play(contest: Contest) -> Bits:
+def _play(contest: Lineup) -> Bits:
     return first_largest_fraction(contest.numerator, contest.denominator, contest.tolerance)
