@@ -97,7 +97,8 @@ def check_every_chunk_is_recorded(recording, parties):
 def _check_absent(words, data, what):
     """Search for 8-byte words at every alignment."""
     windows = np.concatenate([np.frombuffer(data, np.uint64, (len(data) - at) // 8, at) for at in range(8)])
-    windows, words = np.unique(windows), np.sort(words)
+    windows, words = np.sort(windows), np.sort(words)
+    windows = windows[np.append(True, windows[1:] != windows[:-1])]  # np.unique hashes, which is far slower
     hits = (words[np.minimum(np.searchsorted(words, windows), len(words) - 1)] == windows).sum()
     require(not improbable(hits, len(windows), len(words) / 2**64), what)
 

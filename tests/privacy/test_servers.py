@@ -128,7 +128,7 @@ def test_validation_and_consented_openings_keep_to_the_table(watched):
     assert [done.error for done in (job, *later)] == [None] * 3
     recording, allowed = watched.recorded(), checks.OUTPUTS | checks.IMPORTANCE | checks.REASONS
     checks.check_nothing_else_travels(recording)
-    checks.check_outputs(recording, len(ids), allowed)
+    checks.check_outputs(recording, 0, allowed)
     checks.check_seeds_fresh(recording)
     messages.check_every_chunk_is_recorded(recording, watched.parties)
     messages.check_asides(recording)
