@@ -58,7 +58,7 @@ class Driver:
         match = matcher.match(spec.join)
         # A left join scores a few strangers, but many are more likely a mistake in the IDs.
         least = max(fewest, spec.join == "inner" or match.rows >= _MANY_ROWS)
-        if lacking := [party for party in spec.partners if match.count(party, distinct=True) < least]:
+        if lacking := [party for party in spec.partners if match.people(party) < least]:
             counts = ", ".join(f"{party} has {match.sizes[party]} rows" for party in spec.parties)
             few = "no ID is" if least == 1 else f"fewer IDs than a party's min_common_rows ({least}) are"
             whom = "all parties" if spec.join == "inner" else f"{spec.label_party} and {lacking[0]}"
@@ -81,7 +81,7 @@ class Driver:
         counted = spec.partners if spec.join == "left" and match.rows >= _MANY_ROWS else []
         sizes = {party: match.sizes[party] for party in spec.parties}
         self.update(
-            rows=match.rows, party_rows=sizes, matched={party: match.count(party) for party in counted}
+            rows=match.rows, party_rows=sizes, matched={party: match.people(party) for party in counted}
         )
 
     def estimate(self, needs: costs.Estimate, **changes: Any) -> None:

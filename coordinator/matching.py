@@ -16,10 +16,10 @@ class Match(NamedTuple):
     sizes: dict[str, int]  # how many tags each party sent
     rows: int
 
-    def count(self, party: str, distinct: bool = False) -> int:
+    def people(self, party: str) -> int:
+        """Each counts once. Otherwise repeating the n-th guess 2^n times would make the count a list."""
         found = self.positions[party]
-        found = found[found >= 0]
-        return int(np.count_nonzero(np.bincount(found))) if distinct else len(found)
+        return int(np.count_nonzero(np.bincount(found[found >= 0])))
 
 
 class Matcher:

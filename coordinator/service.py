@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -179,7 +179,10 @@ class Coordinator:
     def _lookup(
         self, options: api.LookupOptions, by_rows: bool, ask: Ask, party: str, released: bool
     ) -> api.LookupResponse | None:
-        model, shape = self.catalog.get(options.model)
+        def sees(datasets: Iterable[str]) -> bool:
+            return party in map(party_of, datasets)
+
+        model, shape = self.catalog.get(options.model, sees)
         if party != model.label_party:
             raise ServiceError("refused", f"only {model.label_party} gets the scores of model {model.name}")
         spec = lookup.specify(model, options, by_rows, released)
@@ -187,7 +190,7 @@ class Coordinator:
         try:
             return self._lookups.score(spec, shape, ask)
         except ServiceError:
-            now, _ = self.catalog.get(options.model)
+            now, _ = self.catalog.get(options.model, sees)
             if now.id == model.id or now.label_party != model.label_party:
                 raise
         return self._lookup(options, by_rows, ask, party, released)  # the model was replaced meanwhile

@@ -1,7 +1,7 @@
 """The rings that shares live in: integers mod any power of two up to 2^128, and packed bits.
 
 An element is stored in one word or two. Arithmetic runs on all of that, so the bits above the ring's own
-hold anything, until `reduce` clears them. They never travel.
+hold anything, until `reduce` clears them. Only whole bytes that hold its own bits travel.
 """
 
 from collections.abc import Callable

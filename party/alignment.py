@@ -98,7 +98,7 @@ class Alignment:
     def rows(self) -> Generator[Step, None, NDArray[np.intp]]:
         """The table's row for each of the job's, or -1 where it lacks the person."""
         rows = (yield from self._send_tags()).rows()
-        self._matched("ids that take part", int(np.count_nonzero(rows >= 0)))
+        self._matched("ids that take part", int(np.count_nonzero(np.bincount(rows[rows >= 0]))))
         return rows
 
     def count(self) -> Generator[Step, None, int]:

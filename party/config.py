@@ -62,6 +62,9 @@ class Policy(Section):
         default=False,
         description="As label party, let IDs, scores and metrics pass through the coordinator's API.",
     )
+    allow_metrics: bool = Field(
+        default=True, description="Let the label party see rounded metrics, of a model that is not approved."
+    )
     allow_export: bool = Field(
         default=False, description="Let the label party assemble a plain model, with this party's splits."
     )

@@ -247,7 +247,7 @@ class Job(JobRecord):
     attempts: int = 0
     rows: int | None = Field(default=None, description="The rows of the join.")
     matched: dict[str, int] = Field(
-        default={}, description="Of a left join: how many of them each partner has."
+        default={}, description="Of a left join: how many of each partner's people take part."
     )
     party_rows: dict[str, int] = Field(default={}, description="Rows in each party's data set.")
     estimate: Estimate | None = None

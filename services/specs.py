@@ -28,6 +28,7 @@ Join = Literal["inner", "left"]
 Consent = Literal[
     "approved_model",
     "release_scores",
+    "allow_metrics",
     "allow_export",
     "allow_importance",
     "allow_reason_codes",
@@ -188,7 +189,7 @@ class TrainSpec(Spec, TrainOptions):
 
     @property
     def consents(self) -> list[Consent]:
-        return []
+        return ["allow_metrics"] if self.holdout or self.evaluations or self.params.eval_metric else []
 
     @property
     def uses(self) -> list[DataUse]:
@@ -261,7 +262,8 @@ class ExportSpec(ModelSpec):
 
     @property
     def consents(self) -> list[Consent]:
-        return ["allow_export", "approved_model"]
+        return ["allow_metrics",
+    "allow_export", "approved_model"]
 
     @property
     def uses(self) -> list[DataUse]:

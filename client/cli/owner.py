@@ -219,6 +219,7 @@ def _describe_part(part: "OwnModel") -> None:
     describe_model(part)
     numbers = "1 number" if part.outputs == 1 else f"{part.outputs:,} numbers"
     say(f"Outputs: {part.label_party} gets {numbers} for each person, computed from all parties' columns")
+    say("It can ask again with other values of its own, so an approval can give away any of your columns")
     say(f"State here: {'deleted' if part.deleted else 'approved' if part.approved else 'not approved'}")
 
 

@@ -65,3 +65,10 @@ def test_a_silent_partner_is_named_without_waiting_for_its_link_to_die(cluster, 
     finally:
         process.send_signal(signal.SIGCONT)
     assert cluster.api.lookup(request) == before
+
+
+def test_a_party_cannot_tell_a_model_that_it_has_no_part_in_from_none(cluster):
+    job = cluster.train(cluster.datasets[:2], {"rounds": 1})
+    for model in (job.model, f"{job.model}@9"):
+        with pytest.raises(ServiceError, match="there is no model"):
+            cluster.owner("shop").lookup(LookupRequest(model=model, datasets=job.datasets, ids=("person-1",)))
