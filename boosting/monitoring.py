@@ -5,11 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from veilboost.boosting.errors import DataError
 from veilboost.boosting.evaluation.means import Linear, Sums, aggregate
 from veilboost.boosting.evaluation.ranking import rank_classes
 from veilboost.boosting.evaluation.rounding import LARGEST, POINT, Aggregate, open_rounded
-from veilboost.boosting.evaluation.samples import TOO_FEW_ROWS
 from veilboost.boosting.margins import Margins
 from veilboost.boosting.metrics import Activation, Metric
 from veilboost.boosting.objectives.base import Objective
@@ -44,8 +42,11 @@ class Monitor:
         activations, found = self._session.repeat("metrics", self._measure)
         for margins, own in zip(self._sets, activations, strict=True):
             margins.activations = own
-        last = list(found.values())[-1].values
-        return found, -last if self._ranked else last
+        values = [one.values for one in found.values()]
+        if not self._ranked:
+            return found, values[-1]
+        # With too few of a class the rank is constant, and the metric before it judges.
+        return found, values[-2] * Bits.input(self._session, [self._ranked.absent]) - values[-1]
 
     def _measure(self) -> tuple[list[list[Activation]], dict[str, Aggregate]]:
         session = self._session
@@ -70,6 +71,8 @@ class Monitor:
         label_party = self._plan.label_party
         values = self._session.repeat("report", lambda: open_rounded(label_party, [*found.values()]))
         told = {name: float(value[0]) for name, value in zip(found, values, strict=True)}
+        if self._ranked and self._ranked.absent:
+            told.popitem()
         return told if self._session.index == label_party else {}
 
 
@@ -84,12 +87,8 @@ class _RankedSet:
         if len(margins.samples) > 1:
             self._gathering = Gathering(session, plan.label_party, margins.held_out, plan.held_out_rows)
             self._sample = self._sample[self._gathering.rows]
-        if self._sample.truth.known and not self._sample.ranked.any():
-            raise DataError(
-                TOO_FEW_ROWS,
-                f"the {part} rows have too few of a class to stop early by {self._metric}; add rows, or put "
-                f"{plan.metrics[-1]} last in eval_metric",
-            )
+        # Private. A refusal would tell a partner, which chooses who matches, how many are of each class.
+        self.absent = bool(self._sample.truth.known and not self._sample.ranked.any())
 
     def measure(self) -> dict[str, Aggregate]:
         margin = Shared.concatenate(self._margins.by_block, axis=1)

@@ -39,7 +39,7 @@ class Importance(TypedDict):
 
 
 class Model:
-    def __init__(self, federation: Connection, info: api.Model) -> None:
+    def __init__(self, federation: Connection, info: api.ModelInfo) -> None:
         self.federation, self.info = federation, info
         self.id: str = info.id
         self.name: str = info.name

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from html import escape
 from typing import TypeAlias
 
-from veilboost.services.api import Estimate, Job, Model
+from veilboost.services.api import Job, JobEstimate, ModelInfo
 
 Watcher: TypeAlias = Callable[[Job], object]
 Progress: TypeAlias = bool | Watcher
@@ -20,7 +20,7 @@ def size(count: float) -> str:
     return f"{count:,.1f} TB"
 
 
-def describe_estimate(rows: int | None, estimate: Estimate) -> str:
+def describe_estimate(rows: int | None, estimate: JobEstimate) -> str:
     return (
         f"{rows:,} rows. Expect {size(estimate.traffic_bytes)} of traffic, and memory of "
         f"{size(estimate.party_memory_bytes)} at a party and {size(estimate.dealer_memory_bytes)} "
@@ -28,7 +28,7 @@ def describe_estimate(rows: int | None, estimate: Estimate) -> str:
     )
 
 
-def describe_rows(model: Model) -> str:
+def describe_rows(model: ModelInfo) -> str:
     if model.held_out_rows:
         return f"{model.rows - model.held_out_rows:,} rows ({model.held_out_rows:,} more held out)"
     return f"{model.rows:,} rows" + (f" less the {model.holdout:.0%} held out" if model.holdout else "")

@@ -11,7 +11,7 @@ from veilboost.boosting.plans import ModelShape
 from veilboost.coordinator.dealing import Network
 from veilboost.coordinator.orders import Orders
 from veilboost.coordinator.store import Store
-from veilboost.services.api import Model
+from veilboost.services.api import ModelInfo
 from veilboost.services.errors import ServiceError
 from veilboost.services.logs import log, note
 from veilboost.services.names import party_of, split_version
@@ -32,7 +32,7 @@ class Catalog:
         self._hearing = threading.Condition()
         self._started = time.monotonic()
 
-    def find(self, model: str) -> tuple[Model, ModelShape] | None:
+    def find(self, model: str) -> tuple[ModelInfo, ModelShape] | None:
         found = self._store.find_model(model)
         if not found:
             self.await_start()
@@ -42,7 +42,7 @@ class Catalog:
             return found
         return self._store.find_model(model)
 
-    def get(self, model: str, sees: Callable[[Iterable[str]], bool] = bool) -> tuple[Model, ModelShape]:
+    def get(self, model: str, sees: Callable[[Iterable[str]], bool] = bool) -> tuple[ModelInfo, ModelShape]:
         """`sees` says from its data sets whether the caller may know of a model."""
         if (found := self.find(model)) and sees(found[0].datasets):
             return found
@@ -95,14 +95,14 @@ class Catalog:
             if current and len(inventories) == len(self._parties):
                 self._fresh.set()
 
-    def awaited_for(self, new: Model, older: Model) -> str | None:
+    def awaited_for(self, new: ModelInfo, older: ModelInfo) -> str | None:
         """A party whose approval `new` lacks, if `older` could go on scoring meanwhile."""
         inventories = self._ask({*map(party_of, new.datasets + older.datasets)})
         if any(party in inventories for party in _unapproving(older, inventories)):
             return None
         return next(iter(_unapproving(new, inventories)), None)
 
-    def check_approved(self, model: Model) -> None:
+    def check_approved(self, model: ModelInfo) -> None:
         inventories = self._ask({*map(party_of, model.datasets)})
         for party in _unapproving(model, inventories):
             if party not in inventories:
@@ -114,7 +114,7 @@ class Catalog:
             )
             raise ServiceError("refused", text, party)
 
-    def _await_any(self, model: Model) -> None:
+    def _await_any(self, model: ModelInfo) -> None:
         """The store may be from a backup, so a name counts only once one of its parties has confirmed it."""
         parties = list(map(party_of, model.datasets))
         with self._hearing:
@@ -181,12 +181,12 @@ class Catalog:
                 self._store.order_kept(model, versions)
 
 
-def _parts(model: Model, inventories: Inventories) -> dict[str, HeldPart | None]:
+def _parts(model: ModelInfo, inventories: Inventories) -> dict[str, HeldPart | None]:
     return {
         party: inventories[party].parts.get(model.id) if party in inventories else None
         for party in map(party_of, model.datasets)
     }
 
 
-def _unapproving(model: Model, inventories: Inventories) -> list[str]:
+def _unapproving(model: ModelInfo, inventories: Inventories) -> list[str]:
     return [party for party, part in _parts(model, inventories).items() if not (part and part.approved)]

@@ -9,7 +9,7 @@ from veilboost.coordinator.attempt import Attempt
 from veilboost.coordinator.catalog import Catalog
 from veilboost.coordinator.matching import Match, Matcher
 from veilboost.coordinator.store import Store
-from veilboost.services.api import Estimate
+from veilboost.services.api import JobEstimate
 from veilboost.services.errors import ServiceError
 from veilboost.services.memory import gibibytes, memory_bytes
 from veilboost.services.metrics import TRAFFIC
@@ -85,7 +85,7 @@ class Driver:
         )
 
     def estimate(self, needs: costs.Estimate, **changes: Any) -> None:
-        estimate = Estimate.model_validate(needs, from_attributes=True)
+        estimate = JobEstimate.model_validate(needs, from_attributes=True)
         estimate.traffic_bytes += self._tag_bytes
         self.update(estimate=estimate, **changes)
         if estimate.dealer_memory_bytes > memory_bytes():

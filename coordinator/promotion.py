@@ -5,7 +5,7 @@ from veilboost.coordinator.catalog import Catalog
 from veilboost.coordinator.jobs import lookup
 from veilboost.coordinator.lookups import Lookups
 from veilboost.coordinator.store import Store
-from veilboost.services.api import Model
+from veilboost.services.api import ModelInfo
 from veilboost.services.errors import ServiceError
 from veilboost.services.logs import note
 from veilboost.services.names import party_of
@@ -18,12 +18,12 @@ class Promotions:
     def __init__(self, store: Store, catalog: Catalog, lookups: Lookups) -> None:
         self._store, self._catalog, self._lookups = store, catalog, lookups
 
-    def promote(self, model: str, access: Access) -> Model:
+    def promote(self, model: str, access: Access) -> ModelInfo:
         """A name alone stands for its newest version."""
         found, versions = self._newest(model, access)
         return self._move(found, versions, versions.promoting(found.id), access.name)
 
-    def rollback(self, name: str, access: Access) -> Model:
+    def rollback(self, name: str, access: Access) -> ModelInfo:
         """To the last version that held the name before, and still exists."""
         versions = self._newest(name, access)[1]
         if name != versions.name:
@@ -36,7 +36,7 @@ class Promotions:
         text = f"no earlier holder of the name is left; `veilboost models promote {name}@VERSION` picks one"
         raise ServiceError("conflict", text)
 
-    def _newest(self, model: str, access: Access) -> tuple[Model, Versions]:
+    def _newest(self, model: str, access: Access) -> tuple[ModelInfo, Versions]:
         named = [one for one in self._store.named(model) if access.sees(one.datasets)]
         found = named[-1] if named else self._catalog.get(model, access.sees)[0]
         access.require("modeller", found.label_party, "move this model's name")
@@ -45,7 +45,7 @@ class Promotions:
             raise ServiceError("conflict", f"another party has taken the name that {found.id} had")
         return found, versions
 
-    def _move(self, model: Model, before: Versions, after: Versions, asked_by: str) -> Model:
+    def _move(self, model: ModelInfo, before: Versions, after: Versions, asked_by: str) -> ModelInfo:
         self._catalog.check_approved(model)
         for spec in self._lookups.serving(before.live):
             self._take_over(spec, model, asked_by)
@@ -57,7 +57,7 @@ class Promotions:
         self._catalog.orders.settle(map(party_of, model.datasets))
         return after.placed(model)
 
-    def _take_over(self, spec: LookupSpec, model: Model, asked_by: str) -> None:
+    def _take_over(self, spec: LookupSpec, model: ModelInfo, asked_by: str) -> None:
         """Open this kind of lookup on `model`, so that no caller waits. Raises if callers would lose it."""
         error = self._rehearse(spec, model.id, asked_by)
         if error and not self._rehearse(spec, spec.base, asked_by):

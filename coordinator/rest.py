@@ -120,15 +120,15 @@ def _routes(coordinator: Coordinator, tokens: Tokens) -> APIRouter:
         return coordinator.models(_access(call))
 
     @routes.get("/models/{model}")
-    def get_model(call: Request, model: str) -> api.Model:
+    def get_model(call: Request, model: str) -> api.ModelInfo:
         return coordinator.model(model, _access(call))
 
     @routes.post("/models/{model}/promote", summary="Move a name to this version, or else to its newest")
-    def promote_model(model: str, call: Request) -> api.Model:
+    def promote_model(model: str, call: Request) -> api.ModelInfo:
         return coordinator.promote(model, _access(call))
 
     @routes.post("/models/{model}/rollback", summary="Move a name back to the version that held it before")
-    def rollback_model(model: str, call: Request) -> api.Model:
+    def rollback_model(model: str, call: Request) -> api.ModelInfo:
         return coordinator.rollback(model, _access(call))
 
     @routes.delete("/models/{model}", status_code=204)

@@ -133,17 +133,17 @@ class Coordinator:
         self._check_known([found.label_party])
         return self.network.party(found.label_party).download(job, file, access.name)
 
-    def model(self, model: str, access: Access) -> api.Model:
+    def model(self, model: str, access: Access) -> api.ModelInfo:
         return self.catalog.get(model, access.sees)[0]
 
     def models(self, access: Access) -> api.ModelList:
         self.catalog.await_start()
         return api.ModelList(models=[model for model in self.store.models() if access.sees(model.datasets)])
 
-    def promote(self, model: str, access: Access) -> api.Model:
+    def promote(self, model: str, access: Access) -> api.ModelInfo:
         return self._promotions.promote(model, access)
 
-    def rollback(self, name: str, access: Access) -> api.Model:
+    def rollback(self, name: str, access: Access) -> api.ModelInfo:
         return self._promotions.rollback(name, access)
 
     def delete_model(self, model: str, access: Access) -> None:

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from veilboost.boosting import format1
 from veilboost.boosting.plans import ModelShape
-from veilboost.services.api import Failure, Job, JobState, Model, Round
+from veilboost.services.api import Failure, Job, JobState, ModelInfo, Round
 from veilboost.services.errors import ServiceError
 from veilboost.services.names import party_of, split_version
 from veilboost.services.specs import TrainSpec, from_format_1
@@ -50,7 +50,7 @@ def _from_format_1(database: Database) -> None:
     database.rows("UPDATE jobs SET if_taken = 'replace' WHERE replaces")
     database.rows("ALTER TABLE jobs DROP COLUMN replaces")
     for record, stored in database.rows("SELECT record, shape FROM models"):
-        model = Model.model_validate_json(record)
+        model = ModelInfo.model_validate_json(record)
         shape = format1.with_stages(ModelShape.model_validate_json(stored), len(model.datasets))
         database.rows("INSERT INTO trained VALUES (?, ?, ?)", model.id, record, shape.model_dump_json())
         only = Versions(name=model.name, label_party=model.label_party, ids=(model.id,), promoted=(model.id,))
@@ -179,7 +179,7 @@ class Store:
             self._database.rows("DELETE FROM rounds WHERE job = ?", job)
             self._order(found.datasets, Order(action="delete job", job=job, asked_by=asked_by))
 
-    def find_model(self, model: str) -> tuple[Model, ModelShape] | None:
+    def find_model(self, model: str) -> tuple[ModelInfo, ModelShape] | None:
         """By its ID, by NAME@VERSION, or by the name that it holds."""
         name, version = split_version(model)
         with self._database.transaction(durable=False):
@@ -190,11 +190,11 @@ class Store:
                 return self._placed(record), ModelShape.model_validate_json(shape)
         return None
 
-    def models(self) -> list[Model]:
+    def models(self) -> list[ModelInfo]:
         models = (self._placed(record) for (record,) in self._database.rows("SELECT record FROM trained"))
         return sorted(models, key=lambda model: model.created, reverse=True)
 
-    def named(self, name: str) -> list[Model]:
+    def named(self, name: str) -> list[ModelInfo]:
         """The versions that exist, oldest first."""
         versions = self.versions(name)
         return [found[0] for found in map(self.find_model, versions.ids if versions else ()) if found]
@@ -204,7 +204,7 @@ class Store:
             return Versions.model_validate_json(record)
         return None
 
-    def replaced_by(self, spec: TrainSpec, if_taken: IfTaken | None = None) -> Model | None:
+    def replaced_by(self, spec: TrainSpec, if_taken: IfTaken | None = None) -> ModelInfo | None:
         """The model that this job's is to take the place of. Raises unless the job may use the name."""
         name, if_taken = spec.model, if_taken or self._field(spec.id, "if_taken")
         models = self.named(name)
@@ -238,7 +238,7 @@ class Store:
                     "conflict", f"job {spec.id} is making a model named {name!r}; choose another name"
                 )
 
-    def add_model(self, model: Model, shape: ModelShape, promote: bool) -> None:
+    def add_model(self, model: ModelInfo, shape: ModelShape, promote: bool) -> None:
         """The moment at which a model comes to exist. Every party has sealed its part."""
         with self.changing():
             versions = self.versions(model.name)
@@ -253,7 +253,7 @@ class Store:
             self._database.rows(query, model.id, record, shape.model_dump_json())
             self.order_kept(model, versions)
 
-    def order_kept(self, model: Model, versions: Versions) -> None:
+    def order_kept(self, model: ModelInfo, versions: Versions) -> None:
         with self.changing():
             self._order(model.datasets, Order(action="keep model", job=model.id, versions=versions))
 
@@ -263,7 +263,7 @@ class Store:
                 query = "INSERT OR REPLACE INTO versions VALUES (?, ?)"
                 self._database.rows(query, versions.name, versions.model_dump_json())
 
-    def move_name(self, model: Model, versions: Versions, asked_by: str | None) -> None:
+    def move_name(self, model: ModelInfo, versions: Versions, asked_by: str | None) -> None:
         with self.changing():
             self.learn_versions(versions)
             order = Order(action="promote model", job=model.id, asked_by=asked_by, versions=versions)
@@ -274,7 +274,7 @@ class Store:
         with self.changing():
             self._database.rows("DELETE FROM trained WHERE id = ?", model)
 
-    def delete_model(self, model: Model, asked_by: str | None) -> None:
+    def delete_model(self, model: ModelInfo, asked_by: str | None) -> None:
         with self.changing():
             self.forget_model(model.id)
             self._order(model.datasets, Order(action="delete model", job=model.id, asked_by=asked_by))
@@ -292,8 +292,8 @@ class Store:
         with self._database.transaction(durable=False):
             self._database.rows("DELETE FROM orders WHERE number = ?", number)
 
-    def _placed(self, record: str) -> Model:
-        model = Model.model_validate_json(record)
+    def _placed(self, record: str) -> ModelInfo:
+        model = ModelInfo.model_validate_json(record)
         versions = self.versions(model.name)
         assert versions
         return versions.placed(model)

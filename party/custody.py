@@ -72,10 +72,10 @@ class Custody:
         decision = self._ledger.model_decision(model)
         return (job.label_party == self._name or not policy.approve_models) if decision is None else decision
 
-    def record(self, header: Header, shape: ModelShape) -> api.Model:
+    def record(self, header: Header, shape: ModelShape) -> api.ModelInfo:
         """What every member may know of a sealed part. Format 1 left the rows and the date to the ledger."""
         spec, job = header.spec, None if header.created else self._ledger.find(header.spec.id)
-        return api.Model.model_validate(
+        return api.ModelInfo.model_validate(
             dict(spec)
             | {
                 "name": spec.model,
@@ -135,7 +135,7 @@ class Custody:
         with self._lock:
             files = self._models.finished(folder)
 
-        def placed(model: api.Model) -> api.Model:
+        def placed(model: api.ModelInfo) -> api.ModelInfo:
             return versions[model.name].placed(model) if model.name in versions else model
 
         models = [

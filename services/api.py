@@ -170,7 +170,7 @@ class Failure(BaseModel):
     party: str | None = None
 
 
-class Estimate(BaseModel):
+class JobEstimate(BaseModel):
     party_memory_bytes: int
     dealer_memory_bytes: int
     traffic_bytes: int
@@ -250,7 +250,7 @@ class Job(JobRecord):
         default={}, description="Of a left join: how many of each partner's people take part."
     )
     party_rows: dict[str, int] = Field(default={}, description="Rows in each party's data set.")
-    estimate: Estimate | None = None
+    estimate: JobEstimate | None = None
     setup_seconds: float | None = Field(default=None, description="Before the last attempt's first tree.")
     seconds: float = Field(default=0, description="Running time over all attempts.")
     traffic_bytes: int = Field(default=0, description="Protocol bytes on all links, the dealer's too.")
@@ -282,7 +282,7 @@ class JobList(BaseModel):
     jobs: list[Job]
 
 
-class Model(BaseModel):
+class ModelInfo(BaseModel):
     id: str = Field(description="The ID of the job that made it.")
     name: str
     version: int = 1
@@ -304,7 +304,7 @@ class Model(BaseModel):
 
 
 class ModelList(BaseModel):
-    models: list[Model]
+    models: list[ModelInfo]
 
 
 class Offer(BaseModel):
@@ -351,7 +351,7 @@ class OwnJobList(BaseModel):
     jobs: list[OwnJob]
 
 
-class OwnModel(Model):
+class OwnModel(ModelInfo):
     """A model as one of its parties holds it."""
 
     outputs: int = Field(description="How many numbers it gives the label party for each person.")

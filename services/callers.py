@@ -124,17 +124,17 @@ class CoordinatorCaller(_TokenCaller):
     def download(self, job: str, file: str = "scores.csv") -> Iterator[bytes]:
         return self._download(self._stub.Download, job, file)
 
-    def model(self, model: str) -> api.Model:
-        return self._get(self._stub.GetModel, coordinator_pb2.ModelRequest(model=model), api.Model)
+    def model(self, model: str) -> api.ModelInfo:
+        return self._get(self._stub.GetModel, coordinator_pb2.ModelRequest(model=model), api.ModelInfo)
 
-    def models(self) -> list[api.Model]:
+    def models(self) -> list[api.ModelInfo]:
         return self._get(self._stub.ListModels, Empty(), api.ModelList).models
 
-    def promote(self, model: str) -> api.Model:
-        return self._get(self._stub.PromoteModel, coordinator_pb2.ModelRequest(model=model), api.Model)
+    def promote(self, model: str) -> api.ModelInfo:
+        return self._get(self._stub.PromoteModel, coordinator_pb2.ModelRequest(model=model), api.ModelInfo)
 
-    def rollback(self, name: str) -> api.Model:
-        return self._get(self._stub.RollbackModel, coordinator_pb2.ModelRequest(model=name), api.Model)
+    def rollback(self, name: str) -> api.ModelInfo:
+        return self._get(self._stub.RollbackModel, coordinator_pb2.ModelRequest(model=name), api.ModelInfo)
 
     def delete_model(self, model: str) -> None:
         self._do(self._stub.DeleteModel, coordinator_pb2.ModelRequest(model=model))

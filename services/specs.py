@@ -262,8 +262,7 @@ class ExportSpec(ModelSpec):
 
     @property
     def consents(self) -> list[Consent]:
-        return ["allow_metrics",
-    "allow_export", "approved_model"]
+        return ["allow_metrics", "allow_export", "approved_model"]
 
     @property
     def uses(self) -> list[DataUse]:

@@ -149,7 +149,7 @@ class Validated(Payload):
 
 
 class Sealed(Payload):
-    model: api.Model
+    model: api.ModelInfo
     shape: ModelShape
 
 

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from veilboost.services.api import Model
+from veilboost.services.api import ModelInfo
 from veilboost.services.names import Name
 
 
@@ -26,7 +26,7 @@ class Versions(BaseModel):
     def find(self, version: int) -> str | None:
         return self.ids[version - 1] if version <= len(self.ids) else None
 
-    def placed(self, model: Model) -> Model:
+    def placed(self, model: ModelInfo) -> ModelInfo:
         """With its version. If its name has since gone to another label party, it goes by its ID."""
         if model.id not in self.ids:
             return model.model_copy(update={"name": model.id, "live": False})

@@ -16,7 +16,6 @@ from veilboost.boosting.evaluation.rounding import STEP
 from veilboost.boosting.metrics import Truth
 from veilboost.boosting.objectives.base import Objective
 
-TOO_FEW_ROWS = "too few rows behind a metric"
 _CLASS_SHARE = 0.1  # Of min_metric_rows, for each class of an AUC.
 _BAND_SHARE = 0.05  # Of min_metric_rows, for a point of the calibration curve.
 _FEW_ROWS, _MOST_OF_THE_PULL = 3, 0.95
@@ -48,7 +47,7 @@ class Sample:
         each = _by_person(weights, persons)
         if (effective := round(1 / float(each @ each)) if each.any() else 0) < least:
             raise DataError(
-                TOO_FEW_ROWS,
+                "too few rows behind a metric",
                 f"the weights of the {name} rows are worth {effective:,} people of equal weight, and the "
                 f"parties' policies need {least:,}; add people or even out the weights",
             )

@@ -67,7 +67,7 @@ def rollback(
         _report_live(federation.rollback(name).info, as_json)
 
 
-def _report_live(model: "api.Model", as_json: bool) -> None:
+def _report_live(model: "api.ModelInfo", as_json: bool) -> None:
     from veilboost.cli.output import print_json, say
 
     print_json(model) if as_json else say(f"{model.name} is now version {model.version} ({model.id})")

@@ -83,7 +83,7 @@ def describe_params(params: BaseModel) -> str:
     return " ".join(f"{name}={value}" for name, value in chosen.items()) or "the defaults"
 
 
-def describe_model(model: api.Model) -> None:
+def describe_model(model: api.ModelInfo) -> None:
     say(f"Model {model.reference} ({model.id}): {model.rounds} rounds on {describe_rows(model)}")
     say(f"Version: {model.version}, which {'holds' if model.live else 'does not hold'} the name")
     say(f"Trained: {_cell(model.created)}{f', by {model.asked_by}' if model.asked_by else ''}")
@@ -101,13 +101,14 @@ def describe_job(job: api.Job, own: api.OwnJob | None = None) -> None:
         say(job.error.message)
     if job.rows is not None:
         shares = [
-            f"{job.matched.get(party, job.rows) / rows:.1%} of {party}'s {rows:,}"
+            f"{found / rows:.1%} of {party}'s {rows:,}"
             for party, rows in job.party_rows.items()
-            if rows
+            # With more rows than a partner has people, some repeat, and its share is not known.
+            if 0 < (found := job.matched.get(party, job.rows)) <= rows
         ]
         say(f"{'Joined' if job.matched else 'Matched'} {job.rows:,} rows: {', '.join(shares)}")
         for party, count in job.matched.items():
-            say(f"{party} has {count:,} of them, and its columns are missing for the rest")
+            say(f"{party} knows {count:,} of these people, and its columns are missing for the rest")
     if own and "positive" in own.summary and not own.dry_run:
         say(f"Scores are the probability that the label is {own.summary['positive']!r}")
     if job.kind == "train" and job.rounds_done:

@@ -8,7 +8,7 @@ from veilboost.services import api
 from veilboost.services.specs import ExportSpec
 
 
-def specify(model: api.Model, asked_by: str | None) -> ExportSpec:
+def specify(model: api.ModelInfo, asked_by: str | None) -> ExportSpec:
     return ExportSpec(id=new_id(), asked_by=asked_by, **on_model(model, model.datasets))
 
 

@@ -12,7 +12,7 @@ def new_id() -> str:
     return f"job-{secrets.token_hex(6)}"
 
 
-def on_model(model: api.Model, datasets: tuple[str, ...]) -> dict[str, Any]:
+def on_model(model: api.ModelInfo, datasets: tuple[str, ...]) -> dict[str, Any]:
     """Of a job on a stored model. The parties take the order that they had in training."""
     given = {party_of(source): source for source in datasets}
     parties = list(map(party_of, model.datasets))

@@ -12,7 +12,7 @@ from veilboost.services.specs import ImportanceSpec, ModelSpec
 from veilboost.services.steps import Disclosed, Slots
 
 
-def specify(model: api.Model, asked_by: str | None) -> ImportanceSpec:
+def specify(model: api.ModelInfo, asked_by: str | None) -> ImportanceSpec:
     return ImportanceSpec(id=new_id(), asked_by=asked_by, **on_model(model, model.datasets))
 
 

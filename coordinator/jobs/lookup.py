@@ -18,7 +18,7 @@ from veilboost.services.steps import Ask, Ready, Select, Selected
 _SILENCE_SECONDS = 3  # for the steps that compute nothing; a job would wait, but a caller is on the line
 
 
-def specify(model: api.Model, options: api.LookupOptions, by_rows: bool, released: bool) -> LookupSpec:
+def specify(model: api.ModelInfo, options: api.LookupOptions, by_rows: bool, released: bool) -> LookupSpec:
     """All lookups of one kind are one job with one ID, so that an owner approves them once."""
     datasets = options.datasets
     if by_rows and model.label_party not in map(party_of, datasets):  # its settings say how to read them
@@ -35,7 +35,7 @@ def specify(model: api.Model, options: api.LookupOptions, by_rows: bool, release
     return spec.model_copy(update={"id": f"lookup-{hashlib.sha256(repr(kind).encode()).hexdigest()[:12]}"})
 
 
-def moved(spec: LookupSpec, model: api.Model) -> LookupSpec:
+def moved(spec: LookupSpec, model: api.ModelInfo) -> LookupSpec:
     """The same kind of lookup, on another model."""
     options = api.LookupOptions.model_validate(
         {name: getattr(spec, name) for name in api.LookupOptions.model_fields}

@@ -62,7 +62,7 @@ class ScoringSession:
         return make_predictor(session, part, self._label, (), self._reasons)
 
 
-def specify(model: api.Model, request: api.ScoreRequest, asked_by: str | None) -> ScoreSpec:
+def specify(model: api.ModelInfo, request: api.ScoreRequest, asked_by: str | None) -> ScoreSpec:
     return ScoreSpec(
         id=new_id(),
         asked_by=asked_by,

@@ -19,7 +19,7 @@ from veilboost.services.specs import TrainOptions, TrainSpec
 from veilboost.services.steps import Boost, Declared, Grown, Ready, Seal, Sealed, Validate, Validated
 
 
-def specify(base: api.Model | None, request: api.TrainRequest, asked_by: str | None) -> TrainSpec:
+def specify(base: api.ModelInfo | None, request: api.TrainRequest, asked_by: str | None) -> TrainSpec:
     fields = {name: getattr(request, name) for name in TrainOptions.model_fields}
     if base is None:
         fields["label_party"] = request.label_party or party_of(request.datasets[0])
@@ -34,7 +34,7 @@ def specify(base: api.Model | None, request: api.TrainRequest, asked_by: str | N
     return TrainSpec.model_validate(fields | {"id": job, "model": request.model or job, "asked_by": asked_by})
 
 
-def _continued(base: api.Model, request: api.TrainRequest) -> Params:
+def _continued(base: api.ModelInfo, request: api.TrainRequest) -> Params:
     """The model's own parameters, but for those that the request sets. `rounds` counts all rounds."""
     added = request.params
     for fixed in ("objective", "max_depth", "multi_strategy", "num_parallel_tree"):
@@ -139,7 +139,7 @@ def _fill_gap(driver: Driver, plan: TrainingPlan, history: Sequence[dict[str, fl
         driver.update(metrics=record.metrics)
 
 
-def _publish(driver: Driver, spec: TrainSpec, model: api.Model, shape: ModelShape) -> None:
+def _publish(driver: Driver, spec: TrainSpec, model: api.ModelInfo, shape: ModelShape) -> None:
     """Record the model. A name that scores now moves to it only once it can score too."""
     store, catalog = driver.store, driver.catalog
     model = model.model_copy(update={"name": spec.model})

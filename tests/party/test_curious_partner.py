@@ -243,7 +243,14 @@ def test_a_deleted_part_is_destroyed_after_30_days(pair):
     assert pair.owner("telco").model(jobs[29].id).deleted
 
 
-@pytest.mark.parametrize("asked", [{"holdout": 0.3}, {"evaluations": [("bank/people", "telco/people")]}, {"params": {"eval_metric": "rmse"}}])
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"holdout": 0.3},
+        {"evaluations": [("bank/people", "telco/people")]},
+        {"params": {"eval_metric": "rmse"}},
+    ],
+)
 def test_a_partner_can_refuse_every_metric(pair, asked):
     with pair.policy("telco", allow_metrics=False):
         job = pair.train(pair.datasets, **asked)
@@ -254,6 +261,8 @@ def test_a_partner_can_refuse_every_metric(pair, asked):
 def test_repeating_a_guess_does_not_change_how_many_matched(pair):
     guesses = [*PEOPLE.ids[:100], *["person-100"] * 8, *["stranger"] * 16]
     table = labelled(range(len(guesses))) | {"key": guesses}
-    job = pair.train((pair.offer("bank", "repeats", table, match={"telco": "key"}), "telco/people"), join="left")
+    job = pair.train(
+        (pair.offer("bank", "repeats", table, match={"telco": "key"}), "telco/people"), join="left"
+    )
     assert (job.rows, job.matched) == (124, {"telco": 101})
     assert pair.owner("telco").job(job.id).summary["matched"] == 101

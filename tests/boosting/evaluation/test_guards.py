@@ -87,9 +87,17 @@ def test_a_class_of_a_few_people_is_not_ranked():
     judge = contest_of(data, params).joint
     assert (judge.measures["auc"].value, judge.measures["ks"].value, judge.roc) == (None, None, [])
     assert judge.calibration == []
-    with pytest.raises(DataError) as caught:
-        contest_of(data, params | {"eval_metric": "auc", "early_stopping_rounds": 2})
-    assert "put logloss last" in caught.value.detail
+
+
+def test_stopping_by_an_auc_that_does_not_exist_goes_by_the_loss_and_refuses_nothing():
+    data, params = build(DETERMINISTIC["binary"], rows=400)
+    data = data.but(labels=np.where(HELD_OUT, np.arange(400) > 390, data.labels), held_out=HELD_OUT)
+    params |= {"rounds": 6, "max_depth": 2, "early_stopping_rounds": 2}
+    by_auc, by_loss = (
+        validated(data, params | {"eval_metric": metric}, min_metric_rows=100)[0][1].history
+        for metric in ("auc", "logloss")
+    )
+    assert by_auc == by_loss and len(by_auc) > 1
 
 
 def test_the_only_label_of_its_kind_does_not_show_that_persons_tenth():
