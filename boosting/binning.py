@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Column
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.features import OTHER_CATEGORY, Feature, feature_values
 from veilboost.boosting.params import Params
 from veilboost.boosting.plans import CANDIDATE_STEP, MAX_CANDIDATES
@@ -109,7 +109,7 @@ def _padded_count(columns: Sequence[Column], params: Params, left_join: bool) ->
             count += kept * (1 + has_missing)
     if (padded := max(1, -(-count // step)) * step) > MAX_CANDIDATES:
         remedy = "lower max_bin or exclude columns"
-        raise DataError(
+        raise OwnDataError(
             f"too many candidate splits (the limit is {MAX_CANDIDATES:,}; {remedy})",
             f"the columns give {count:,} candidate splits and the limit is {MAX_CANDIDATES:,}; {remedy}",
         )

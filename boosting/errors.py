@@ -1,7 +1,7 @@
 """Errors of training and scoring, split by who may read them."""
 
 
-class DataError(Exception):
+class OwnDataError(Exception):
     """Something is wrong with one party's own data.
 
     `kind` is a fixed phrase that holds none of that data, and is all that other members are told.

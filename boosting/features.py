@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
 from veilboost.boosting.data import PLAIN, Column, Notation
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.mpc.stopping import check_stop
 
 OTHER_CATEGORY = -1
@@ -62,9 +62,9 @@ def _kind(column: Column | Feature) -> str:
     return "dates" if column.notation.kind == "date" else "numbers"
 
 
-def _changed_type(feature: Feature) -> DataError:
+def _changed_type(feature: Feature) -> OwnDataError:
     kind = _kind(feature)
-    return DataError(
+    return OwnDataError(
         "a column changed its type", f"{feature.name!r} held {kind} in training and must now too"
     )
 
@@ -82,7 +82,7 @@ def feature_values(features: Sequence[Feature], columns: Sequence[Column], rows:
         check_stop()
         column = by_name.get(feature.name)
         if column is None:
-            raise DataError(
+            raise OwnDataError(
                 "a column is missing",
                 f"the model needs the column {feature.name!r}; add it, or run `veilboost importance`, "
                 "after which columns in no split can be left out",

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Column, Targets
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.objectives import objective_class
 from veilboost.boosting.plans import MAX_OUTPUTS
 
@@ -36,19 +36,19 @@ def make_targets(
     task = objective_class(objective).task
     binary, multiclass = task == "binary", task == "multiclass"
     if not binary and (positive is not None or scale_pos_weight != 1):
-        raise DataError(
+        raise OwnDataError(
             UNUSABLE_LABELS,
             f"`positive` and `scale_pos_weight` are for two classes, and the objective is {objective}. "
             "Remove them, or set objective=binary:logistic.",
         )
     if len(labels) > 1 and (multiclass or scale_pos_weight != 1):
         cause = objective if multiclass else "`scale_pos_weight`"
-        raise DataError(UNUSABLE_LABELS, f"{cause} takes one label column, and {len(labels)} are named.")
+        raise OwnDataError(UNUSABLE_LABELS, f"{cause} takes one label column, and {len(labels)} are named.")
     if not (binary or multiclass):
         read = [_numbers(label, objective) for label in labels]
     elif classes is not None:
         if positive is not None and _position(positive, classes) != 1:
-            raise DataError(
+            raise OwnDataError(
                 UNUSABLE_LABELS, f"`positive` is {positive!r}, and the model's is {classes[1]!r}."
             )
         read = [_among(classes, label) for label in labels]
@@ -56,7 +56,7 @@ def make_targets(
         read = [binary_classes(label, positive) if binary else _many_classes(label) for label in labels]
     for label in read[1:]:
         if label.categories != read[0].categories:
-            raise DataError(
+            raise OwnDataError(
                 UNUSABLE_LABELS,
                 f"The labels {read[0].name!r} and {label.name!r} have different values. Write them alike.",
             )
@@ -72,7 +72,7 @@ def make_targets(
 def _numbers(label: Column, objective: str) -> Column:
     if label.categories is not None:
         fitting = "binary:logistic" if len(label.categories) <= 2 else "multi:softprob"
-        raise DataError(
+        raise OwnDataError(
             UNUSABLE_LABELS,
             f"The label {label.name!r} holds text ({_some(label.categories)}), and {objective} needs "
             f"numbers. For classes, set objective={fitting}.",
@@ -81,13 +81,13 @@ def _numbers(label: Column, objective: str) -> Column:
     if wanted := facts.label_range:
         wrong = label.values[~facts.accepts(label.values)]
         if len(wrong):
-            raise DataError(
+            raise OwnDataError(
                 UNUSABLE_LABELS,
                 f"{objective} needs labels {wanted}, and {label.name!r} has {_number_name(float(wrong[0]))} "
                 f"({len(wrong):,} of its rows are outside). Correct the labels, or choose another objective.",
             )
         if not label.values.any():
-            raise DataError(
+            raise OwnDataError(
                 UNUSABLE_LABELS, f"The label {label.name!r} is always 0, so there is nothing to learn."
             )
     return label
@@ -96,7 +96,7 @@ def _numbers(label: Column, objective: str) -> Column:
 def _many_classes(label: Column) -> Column:
     count = len(np.unique(label.values))
     if not 2 <= count <= MAX_OUTPUTS:
-        raise DataError(
+        raise OwnDataError(
             UNUSABLE_LABELS,
             f"A model has 2 to {MAX_OUTPUTS} classes, and the label {label.name!r} has {count:,}. Correct or "
             "merge its values, or choose another objective.",
@@ -110,7 +110,7 @@ def _among(classes: tuple[str, ...], label: Column) -> Column:
     codes = []
     for name in label.categories or ():
         if (code := _position(name, classes)) is None:
-            raise DataError(
+            raise OwnDataError(
                 UNUSABLE_LABELS,
                 f"The label {label.name!r} has the value {name!r}, and the classes of training are "
                 f"{_some(classes)}. Write the labels alike in both.",
@@ -135,7 +135,7 @@ def binary_classes(label: Column, positive: str | None) -> Column:
         counts = np.bincount(label.values.astype(np.intp))
         order = np.argsort(-counts, kind="stable")[:6]
         seen = ", ".join(f"{classes[code]!r} in {counts[code]:,}" for code in order)
-        raise DataError(
+        raise OwnDataError(
             UNUSABLE_LABELS,
             f"binary:logistic needs a label with two values, and {label.name!r} has {len(classes):,} "
             f"({seen} of the rows). Correct the labels, or choose another objective.",
@@ -145,7 +145,7 @@ def binary_classes(label: Column, positive: str | None) -> Column:
     elif (position := _position(positive, classes)) is not None:
         swap = position == 0
     else:
-        raise DataError(
+        raise OwnDataError(
             UNUSABLE_LABELS,
             f"`positive` is {positive!r}, and the values of {label.name!r} are {_some(classes)}.",
         )
@@ -177,7 +177,7 @@ def _some(names: Sequence[str]) -> str:
 def _weights(column: Column, rows: NDArray[np.integer]) -> NDArray[np.float64]:
     weights = np.asarray(column.values[rows], np.float64)
     if len(weights) and not weights.any():
-        raise DataError(
+        raise OwnDataError(
             UNUSABLE_WEIGHTS, f"The weight {column.name!r} is 0 in every common row. Give some a weight."
         )
     return weights

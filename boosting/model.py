@@ -19,7 +19,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
 from veilboost.boosting import format1
 from veilboost.boosting.data import Floats
-from veilboost.boosting.errors import DataError, ModelFormatError
+from veilboost.boosting.errors import ModelFormatError, OwnDataError
 from veilboost.boosting.features import Feature
 from veilboost.boosting.plans import ModelShape, Stage
 from veilboost.boosting.splits import NOT_OWN, Splits
@@ -44,7 +44,7 @@ class LabelLink(BaseModel):
     def margins(self, sums: Floats, base_margin: Floats | None = None) -> Floats:
         """(outputs, rows)"""
         if self.base_margin and base_margin is None:
-            raise DataError(
+            raise OwnDataError(
                 "a column is missing", "the model was trained with a base margin; set `base_margin` here too"
             )
         offset = np.array(self.offset)[:, None] if base_margin is None else base_margin

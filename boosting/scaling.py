@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from veilboost.boosting.data import Floats, Targets
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.model import LabelLink
 from veilboost.boosting.objectives.base import Encoding, Objective
 from veilboost.boosting.precision import MAX_LEAF, WEIGHT_POINT
@@ -55,14 +55,14 @@ def make_link(objective: Objective, targets: Targets) -> LabelLink:
 def first_margins(objective: Objective, link: LabelLink, targets: Targets) -> Floats:
     """The true margins before any tree. They broadcast to (outputs, rows)."""
     if targets.classes != link.classes or (len(link.names) > 1 and targets.names != link.names):
-        raise DataError(
+        raise OwnDataError(
             "labels that do not suit the model",
             f"the model is for {link.classes or link.names}, and the labels are "
             f"{targets.classes or targets.names}; make them agree",
         )
     margins = link.margins(np.zeros((objective.plan.outputs, 1)), targets.base_margin)
     if not objective.bounded_gain and np.abs(margins).max() > _LARGEST_BASE_MARGIN:
-        raise DataError(
+        raise OwnDataError(
             "an unusable base margin",
             f"a base margin is a logarithm here, within ±{_LARGEST_BASE_MARGIN}; give an exposure's log",
         )

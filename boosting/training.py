@@ -10,7 +10,7 @@ from veilboost.boosting.binning import Binned, bin_columns, candidate_step
 from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.context import Context
 from veilboost.boosting.data import Evaluation, Targets
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.evaluation.rounding import Aggregate
 from veilboost.boosting.evaluation.validation import Judged
 from veilboost.boosting.features import feature_values, merge_features
@@ -58,9 +58,9 @@ def declare(
     outputs = len(targets.classes or ()) if params.multiclass else len(targets.labels)
     if not 1 <= outputs <= MAX_OUTPUTS or outputs != (params.num_class or outputs):
         allowed = f"num_class is {params.num_class}" if params.num_class else f"the limit is {MAX_OUTPUTS}"
-        raise DataError(UNUSABLE_LABELS, f"there are {outputs} classes or labels, and {allowed}")
+        raise OwnDataError(UNUSABLE_LABELS, f"there are {outputs} classes or labels, and {allowed}")
     if not targets.training_weights.any():
-        raise DataError("no rows to train on", "every common row is held out or has a weight of 0")
+        raise OwnDataError("no rows to train on", "every common row is held out or has a weight of 0")
     held_out = 0 if targets.held_out is None else int(targets.held_out.sum())
     return own.model_copy(
         update={"weighted": targets.weighted, "outputs": outputs, "held_out_rows": held_out}
@@ -242,7 +242,7 @@ def _with_own_stage(model: ModelPart, plan: TrainingPlan, binned: Binned, precis
     if model.shape.stages[-1].candidates != plan.candidates or not model.candidates[-1].equals(
         binned.candidates
     ):
-        raise DataError(
+        raise OwnDataError(
             "the data has changed since the checkpoint",
             "the columns give other candidate splits than they did then; restore them or start a new job",
         )

@@ -67,5 +67,5 @@ def translated() -> Iterator[None]:
         raise error_for(error.code, error.message, error.party) from None
     except ValidationError as error:
         raise InputError(explain(error)) from None
-    except core.DataError as error:
+    except core.OwnDataError as error:
         raise error_for("data", error.detail) from None

@@ -1,6 +1,6 @@
 """Whether a job may go ahead at this party: its consents, its owner's word and the budgets."""
 
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.party.config import PartyConfig
 from veilboost.party.ledger import Marks
 from veilboost.party.policy import check_release, permitted_datasets, refusal
@@ -9,7 +9,7 @@ from veilboost.services.errors import ServiceError
 from veilboost.services.specs import Consent, JobSpec
 
 
-class ChangedInputsError(DataError):
+class ChangedInputsError(OwnDataError):
     """Every party raises it alike, so that it does not show whose data has changed."""
 
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from pydantic import BaseModel
 
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.mpc.session import PartySession
 from veilboost.party.admission import Admission
 from veilboost.party.audit import AttemptAudit
@@ -107,13 +107,13 @@ class PartyAttempt:
         known = [card.name for card in self.party.identity.parties]
         for partner in partners:
             if partner not in known:
-                raise DataError(
+                raise OwnDataError(
                     _UNUSABLE_MATCH, f"`match` names {partner!r}; the parties are {', '.join(known)}."
                 )
             if partner in self.spec.partners and any(
                 partner not in one.match for one in self.admission.datasets
             ):
-                raise DataError(
+                raise OwnDataError(
                     _UNUSABLE_MATCH,
                     f"The model is trained with a `match` column for {partner}. Name one in each data set.",
                 )

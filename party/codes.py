@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from veilboost.boosting.disclosure.codebook import MAX_CODE_BYTES, MAX_TEXT_BYTES, Code
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.party.tables.config import DatasetConfig, Texts
 from veilboost.party.tables.reader import column_names
 from veilboost.party.tables.text import name_positions, shown
@@ -42,7 +42,7 @@ def codebook(
             for column in _find(name, columns, dataset):
                 if (other := chosen.setdefault(column, Code(party, code, config.text))).code != code:
                     text = f"the column {shown(column)} has the codes {other.code!r} and {code!r}; keep one"
-                    raise DataError(_UNUSABLE, text)
+                    raise OwnDataError(_UNUSABLE, text)
     return {
         column: chosen.get(column) or Code(party, alias, "" if hide_names else _cut(column))
         for column, alias in aliases.items()
@@ -53,7 +53,9 @@ def _find(name: str, columns: Sequence[str], dataset: DatasetConfig) -> list[str
     """A code may list columns that only other models have, but a misspelt one must not pass."""
     found = [columns[position] for position in name_positions(name, columns)]
     if not found and not name_positions(name, column_names(dataset)):
-        raise DataError(_UNUSABLE, f"`codes` lists {shown(name)}, which is no column; correct or remove it")
+        raise OwnDataError(
+            _UNUSABLE, f"`codes` lists {shown(name)}, which is no column; correct or remove it"
+        )
     return found
 
 

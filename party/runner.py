@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 
-from veilboost.boosting.errors import DataError, RangeError
+from veilboost.boosting.errors import OwnDataError, RangeError
 from veilboost.mpc.stopping import StoppedError
 from veilboost.party import jobs
 from veilboost.party.admission import ChangedInputsError
@@ -66,7 +66,7 @@ def _recorded(
             next(commands, None)  # the streams stay open until every party has read its last chunk
     except Exception as error:
         failure = _public(party.name, error)
-        detail = error.detail if isinstance(error, DataError) else None
+        detail = error.detail if isinstance(error, OwnDataError) else None
     finally:
         if links.peers:
             release_memory_soon()
@@ -81,7 +81,7 @@ def _public(name: str, error: Exception) -> ServiceError:
     match error:
         case ChangedInputsError():
             return ServiceError("data", error.kind)
-        case DataError():
+        case OwnDataError():
             text = f"{name} cannot use its data set: {error.kind}; its owner's log has the details"
             return ServiceError("data", text, name)
         case StoppedError():

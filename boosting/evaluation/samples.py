@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Floats
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.evaluation.rounding import STEP
 from veilboost.boosting.metrics import Truth
 from veilboost.boosting.objectives.base import Objective
@@ -46,7 +46,7 @@ class Sample:
         least, weights = max(objective.plan.min_metric_rows, 1), weights / (weights.sum() or 1)
         each = _by_person(weights, persons)
         if (effective := round(1 / float(each @ each)) if each.any() else 0) < least:
-            raise DataError(
+            raise OwnDataError(
                 "too few rows behind a metric",
                 f"the weights of the {name} rows are worth {effective:,} people of equal weight, and the "
                 f"parties' policies need {least:,}; add people or even out the weights",

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Floats
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.metrics import Activation, LogLinkLoss, Metric, RootMeanSquare
 from veilboost.boosting.objectives.base import Encoding, Gradients, Objective
 from veilboost.boosting.params import Params
@@ -111,7 +111,7 @@ class LogLink(Objective):
             lightest.sum(axis=1, keepdims=True) * weights.mean() + params.reg_lambda + params.min_child_weight
         )
         if (self.precision.noise * unit > _MOST_NOISE * node).any():
-            raise DataError(
+            raise OwnDataError(
                 "labels of very different sizes",
                 f"the labels run from {labels[counted].min():.3g} to {labels.max():.3g}, too wide a span for "
                 f"{params.objective} on shares; cap the largest, or train on their logarithms",

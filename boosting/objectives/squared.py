@@ -8,7 +8,7 @@ of rows, and so is any gain. Under options that break this argument the sum is c
 import numpy as np
 
 from veilboost.boosting.data import Floats
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.metrics import Activation, Metric, RootMeanSquare
 from veilboost.boosting.objectives.base import Encoding, Gradients, Objective
 from veilboost.boosting.params import Params
@@ -75,7 +75,7 @@ class SquaredError(Objective):
         if not self.plan.shape.vector_leaves:
             return scale
         if scale.max() > _MOST_UNEQUAL * scale[largest > 1e-100].min(initial=np.inf):
-            raise DataError(
+            raise OwnDataError(
                 "labels of very different sizes",
                 f"with multi_output_tree the labels' spreads may differ {_MOST_UNEQUAL:,.0f}-fold at most; "
                 "rescale them, or use one_output_per_tree",
@@ -88,7 +88,7 @@ class SquaredError(Objective):
             return self._encode_weighted(residuals, weights)
         largest, spread = _spread(residuals, weights)
         if largest.max() > 2 * _LARGEST_RESIDUAL:
-            raise DataError(
+            raise OwnDataError(
                 "labels that do not suit the stored model",
                 "the labels are far larger than those that the model was trained on; train a new model",
             )

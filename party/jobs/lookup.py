@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.disclosure.codes import CodedScores
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.features import Feature
 from veilboost.boosting.prediction import Scores
 from veilboost.party.alignment import Tagger, read
@@ -142,6 +142,6 @@ class _Batch:
         for ticket in self._tickets:
             try:
                 tables.append(read_rows(dataset, ticket.people.rows, self._features))
-            except DataError as error:  # it quotes the request, and goes back to whoever sent that
+            except OwnDataError as error:  # it quotes the request, and goes back to whoever sent that
                 ticket.failure = api.Failure(code="data", message=error.detail, party=party)
         return stack(tables)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from veilboost.boosting.data import Column
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.party.tables.cells import Cells
 from veilboost.party.tables.files import Version
 from veilboost.party.tables.ids import JOINT, as_text, canonical
@@ -21,7 +21,7 @@ def assemble(
     version: Version,
     keys: Mapping[str, list[str]],
     columns: Mapping[ColumnRequest, Column | None],
-) -> tuple[Table, list[DataError]]:
+) -> tuple[Table, list[OwnDataError]]:
     """`keys` holds the trimmed cells of each column that `id` or `match` names. Also returns their faults."""
     config, first = cells.config, cells.shards[0]
     names = {name: first.names[first.position(name, "the ID")] for name in keys}
@@ -29,7 +29,7 @@ def assemble(
     for name in keys:
         try:
             blanks[name] = check_ids(names[name], texts[name], cells, required=name in config.id)
-        except DataError as problem:
+        except OwnDataError as problem:
             problems.append(problem)
 
     def digests(key: Sequence[str]) -> Tags:

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from veilboost.boosting.data import Column, Notation
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.features import Feature
 from veilboost.party.tables.cells import Distinct
 from veilboost.party.tables.parsing import is_sign, parse
@@ -83,7 +83,7 @@ def _as_in_training(names: list[str], distinct: Distinct, trained: Feature) -> l
     unseen = [names[index] for index in np.flatnonzero(new)]
     recoded = all(map(_is_number, unseen)) and not any(map(_is_number, trained.seen))
     if rows >= _TELLING_ROWS or flag or recoded:
-        raise DataError(
+        raise OwnDataError(
             "categories that training never saw",
             f"Column {shown(trained.name)} has new values in {rows:,} of {filled:,} rows: "
             f"{listed(unseen, 4)}. Training had {listed(trained.seen, 4)}. Write them as in training, or "

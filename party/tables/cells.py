@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Floats
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.mpc.stopping import check_stop, current_signal
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.parquet import days
@@ -46,7 +46,7 @@ def connect(config: DatasetConfig, max_bytes: float | None = None) -> Iterator[d
             database.execute("SELECT try_strptime('', ?)", [config.date_format or "%Y"])
         except duckdb.Error as error:
             remedy = "Write it like %d/%m/%Y or %m/%d/%y %H:%M"
-            raise DataError(
+            raise OwnDataError(
                 "an invalid setting", f"`date_format` is {config.date_format!r}. {remedy}."
             ) from error
         try:
@@ -54,7 +54,7 @@ def connect(config: DatasetConfig, max_bytes: float | None = None) -> Iterator[d
                 yield database
         except duckdb.OutOfMemoryException as error:
             remedy = "Name fewer columns in `include`, or fewer files"
-            raise DataError(TOO_LARGE, f"The data set does not fit in memory. {remedy}.") from error
+            raise OwnDataError(TOO_LARGE, f"The data set does not fit in memory. {remedy}.") from error
 
 
 class Distinct:
@@ -93,7 +93,7 @@ class Cells:
             except duckdb.Error as error:
                 raise unreadable(shard.file, error) from error
         if self.counts not in ([], counts):
-            raise DataError("files that keep changing", "Wait until the export is done, and try again.")
+            raise OwnDataError("files that keep changing", "Wait until the export is done, and try again.")
         self.counts = counts
         return [f"{table}.v{index}" for index in range(len(columns))]
 

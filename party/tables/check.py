@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from veilboost.boosting.data import Column
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.labels import binary_classes
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.ids import JOINT
@@ -42,7 +42,7 @@ def check_dataset(
 ) -> DatasetReport:
     try:
         found = inspect(config, (), True, True, withheld, max_bytes)
-    except DataError as problem:
+    except OwnDataError as problem:
         return DatasetReport(problems=[problem.detail])
     table, repeated = found.table, len(found.table.repeated())
     note = f"such as {listed(table.ids[:2].tolist())}; {repeated:,} repeated"
@@ -96,7 +96,7 @@ def _describe(request: ColumnRequest, found: Inspection) -> ColumnReport:
 def _two_classes(label: Column, found: Inspection) -> str:
     try:
         label = binary_classes(label, found.table.config.positive)
-    except DataError as problem:
+    except OwnDataError as problem:
         found.problems.append(problem)
         return ""
     negative, positive = map(shown, label.categories or ())

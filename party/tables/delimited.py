@@ -19,7 +19,7 @@ from typing import NamedTuple, TextIO
 import duckdb
 import numpy as np
 
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.mpc.stopping import check_stop
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.files import PASS_OVER, UNREADABLE, File
@@ -100,8 +100,8 @@ class TextShard(FileShard):
             for record in self._split_rows(backslashes=False):
                 done += 1
                 yield record
-        except DataError:
-            with suppress(DataError):  # Spark writes a quote inside a cell with a backslash before it.
+        except OwnDataError:
+            with suppress(OwnDataError):  # Spark writes a quote inside a cell with a backslash before it.
                 yield from islice(self._split_rows(backslashes=True), done, None)
                 return
             raise
@@ -119,7 +119,7 @@ class TextShard(FileShard):
                     check_stop()
                     if "".join(cells).strip(PADDING):
                         if len(cells) < width or "".join(cells[width:]).strip(PADDING):
-                            raise DataError(
+                            raise OwnDataError(
                                 MALFORMED,
                                 f"Line {line:,} of {self.file.path} does not have the header's {width:,} "
                                 f"cells, but {len(cells):,}. Complete or remove the line, or quote a cell "
@@ -128,7 +128,7 @@ class TextShard(FileShard):
                         yield line, cells[:width]
                     line = header_end + reader.line_num + 1
             except csv.Error as error:
-                raise DataError(
+                raise OwnDataError(
                     MALFORMED,
                     f"Line {line:,} of {self.file.path} has a quote that is not closed at the end of its "
                     f'cell ({error}). Close it, and write a quote inside a quoted cell as "".',
@@ -148,7 +148,7 @@ def find_layout(file: File, config: DatasetConfig) -> Layout | None:
         return min(layouts, key=lambda one: (len(one.names) == 1, one.header_end, -len(one.names)))
     rows = [_split(line, delimiter) for line in lines[:10] for delimiter in delimiters]
     widest = max(rows, key=lambda row: sum(map(bool, row)))
-    raise DataError(
+    raise OwnDataError(
         MISSING_COLUMN,
         f"{file.path} has no ID column {shown(config.id[0])}. Its header seems to be {listed(widest)}. "
         f"Name the ID column in the `id` setting{', or set `delimiter`' * (len(widest) == 1)}."
@@ -202,11 +202,11 @@ def _opened(file: File, config: DatasetConfig) -> Iterator[TextIO]:
         raise _undecodable(file, config) from error
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or f"it is cut short or damaged ({error}). Copy it again"
-        raise DataError(UNREADABLE, f"Cannot read {file.path}: {reason}.") from error
+        raise OwnDataError(UNREADABLE, f"Cannot read {file.path}: {reason}.") from error
 
 
-def _undecodable(file: File, config: DatasetConfig) -> DataError:
-    return DataError(
+def _undecodable(file: File, config: DatasetConfig) -> OwnDataError:
+    return OwnDataError(
         UNREADABLE,
         f"{file.path} is not {config.encoding} text. Save it as UTF-8, or name its encoding in the "
         '`encoding` setting: Windows programs often write cp1252, or utf-16 for "Unicode text".'

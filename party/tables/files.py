@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote
 
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.mpc.stopping import check_stop
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.text import normalise
@@ -79,10 +79,12 @@ def read_settled(config: DatasetConfig, read: Callable[[Version], T]) -> T:
         try:
             if unchanged and (result := read(version), find_files(config))[1] == version:
                 return result
-        except DataError:
+        except OwnDataError:
             if find_files(config) == version:
                 raise
-    raise DataError("files that keep changing", f"{config.path[0]} is still being written. Try again later.")
+    raise OwnDataError(
+        "files that keep changing", f"{config.path[0]} is still being written. Try again later."
+    )
 
 
 def find_files(config: DatasetConfig) -> Version:
@@ -95,9 +97,9 @@ def find_files(config: DatasetConfig) -> Version:
                 paths = [given] if given.exists() else sorted(map(Path, glob.glob(str(given))))
                 found = [file for path in paths for file in _files_in(path, {}, path == given)]
         except OSError as error:
-            raise DataError(UNREADABLE, f"Cannot read {error.filename}: {error.strerror}.") from error
+            raise OwnDataError(UNREADABLE, f"Cannot read {error.filename}: {error.strerror}.") from error
         if not found:
-            raise DataError(
+            raise OwnDataError(
                 UNREADABLE, f"There is no file or folder {given} with data. Check the data set's `path`."
             )
         files += found
@@ -106,12 +108,12 @@ def find_files(config: DatasetConfig) -> Version:
 
 def _files_in(path: Path, partition: dict[str, str], named: bool) -> list[File]:
     if path.name == "_temporary" and any(one.is_file() for one in path.rglob("*")):
-        raise DataError(
+        raise OwnDataError(
             UNREADABLE, f"{path} shows that the export is not finished. Wait for it, or repeat it."
         )
     if not named and _NO_DATA.fullmatch(path.name):
         if path.name.startswith("_") and _TABLE.fullmatch(path.name):
-            raise DataError(
+            raise OwnDataError(
                 UNREADABLE, f"{path} may be a part of the table. If it is, rename it. {PASS_OVER}"
             )
         return []
@@ -132,7 +134,7 @@ def refuse_table_formats(files: list[File], config: DatasetConfig) -> None:
     for folder in sorted(folders):
         for log, kind in _LOGS.items():
             if os.path.isdir(folder / log):
-                raise DataError(
+                raise OwnDataError(
                     UNREADABLE,
                     f"{folder} is a {kind} table, whose files still hold deleted and outdated rows. "
                     "Export its current rows to Parquet or CSV.",
@@ -141,7 +143,7 @@ def refuse_table_formats(files: list[File], config: DatasetConfig) -> None:
 
 def _file(path: Path, partition: dict[str, str]) -> File:
     if _OTHER_FORMATS.fullmatch(path.name) or not path.is_file():
-        raise DataError(
+        raise OwnDataError(
             UNREADABLE, f"{path} is in a format that is not read. Save it as CSV or Parquet. {PASS_OVER}"
         )
     with path.open("rb", buffering=0) as stream:

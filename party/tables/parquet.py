@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import duckdb
 
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.party.tables.files import File
 from veilboost.party.tables.parsing import DATE, DAY
 from veilboost.party.tables.shards import MALFORMED, SAMPLE_ROWS, FileShard, Scan, only, unreadable
@@ -93,7 +93,7 @@ class ParquetShard(FileShard):
     def _cell(self, position: int) -> tuple[str, str]:
         cell, kind = self._cells[position]
         if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION")):
-            raise DataError(
+            raise OwnDataError(
                 MALFORMED,
                 f"Column {shown(self.names[position])} of {self.file.path} holds lists or records. "
                 "Flatten it, or list it in `exclude`.",

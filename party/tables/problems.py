@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Column
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.labels import UNUSABLE_MARGINS, UNUSABLE_WEIGHTS
 from veilboost.party.tables.cells import Cells
 from veilboost.party.tables.ids import JOINT, is_rounded
@@ -31,7 +31,7 @@ def check_column(column: Column, role: Role, cells: Cells) -> None:
     def refuse(wrong: NDArray[np.bool_], kind: str, fault: str, remedy: str) -> None:
         if wrong.any():
             where = cells.first_of(np.flatnonzero(wrong))
-            raise DataError(kind, f"The {role.value} {name} is {fault} in {where}. {remedy}.")
+            raise OwnDataError(kind, f"The {role.value} {name} is {fault} in {where}. {remedy}.")
 
     if role is Role.LABEL:
         remedy = "Fill it in, or leave such rows out of the training data"
@@ -44,26 +44,26 @@ def check_column(column: Column, role: Role, cells: Cells) -> None:
     elif role is Role.HOLDOUT:
         if column.categories not in (None, ("false", "true")):
             problem = "holds text, which has no order. Name dates, numbers, or a flag that is 1 or true"
-            raise DataError(UNUSABLE_HOLDOUT, f"The `holdout_by` column {name} {problem}.")
+            raise OwnDataError(UNUSABLE_HOLDOUT, f"The `holdout_by` column {name} {problem}.")
         refuse(np.isnan(column.values), UNUSABLE_HOLDOUT, "missing", "Fill it in, or name another column")
     elif column.monotone and text:
         problem = "holds categories, which have no order to keep. Remove it from `monotone_constraints`"
-        raise DataError(INVALID, f"Column {name} {problem}.")
+        raise OwnDataError(INVALID, f"Column {name} {problem}.")
 
 
-def repeats(table: Table, cells: Cells) -> Iterator[DataError]:
+def repeats(table: Table, cells: Cells) -> Iterator[OwnDataError]:
     if len(repeated := table.repeated()):
         rows = np.flatnonzero(table.digests == table.digests[repeated[0]]).tolist()
         more = f" and {len(rows) - 5:,} more rows" if len(rows) > 5 else ""
         others = f" In all, {len(repeated):,} IDs are repeated." if len(repeated) > 1 else ""
-        yield DataError(
+        yield OwnDataError(
             "repeated IDs",
             f"The ID {shown(table.ids[rows[0]])} stands in {', '.join(cells.places(rows[:5]))}{more}."
             f"{others} Keep one row for each ID, or name other columns in the `id` setting.",
         )
     for last in np.unique(np.cumsum(cells.counts)) - 1:
         if last >= 0 and table.ids[last].lower().rstrip(":") in _TOTALS:
-            yield DataError(MALFORMED, f"A row of totals stands in {cells.first_of([last])}. Remove it.")
+            yield OwnDataError(MALFORMED, f"A row of totals stands in {cells.first_of([last])}. Remove it.")
 
 
 def check_ids(name: str, ids: NDArray[Any], cells: Cells, required: bool) -> list[int]:
@@ -75,7 +75,7 @@ def check_ids(name: str, ids: NDArray[Any], cells: Cells, required: bool) -> lis
         if rows:
             what = shown(ids[rows[0]]) if ids[rows[0]] else "blank"
             cause += ". If it is a real ID, list its column in `categories`" * (what != "blank")
-            raise DataError(kind, f"The ID {shown(name)} is {what} in {cells.first_of(rows)}. {cause}.")
+            raise OwnDataError(kind, f"The ID {shown(name)} is {what} in {cells.first_of(rows)}. {cause}.")
 
     # NumPy overlooks a NUL at the very end, hence the added digit.
     rows = np.flatnonzero(~np.strings.isalnum(np.strings.add(ids, "0")) | np.strings.isalpha(ids))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from veilboost.boosting.data import Column
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.features import Feature
 from veilboost.boosting.plans import MAX_ROWS
 from veilboost.party.tables.assembly import assemble
@@ -32,7 +32,7 @@ class Inspection:
     table: Table
     names: list[str]
     columns: dict[ColumnRequest, Column | None]
-    problems: list[DataError]
+    problems: list[OwnDataError]
 
 
 def read_table(
@@ -44,7 +44,7 @@ def read_table(
     withheld: Sequence[str] = (),
     max_bytes: float | None = None,
 ) -> Table:
-    """Read a data set for training or, given a model's features, for scoring. Raises DataError.
+    """Read a data set for training or, given a model's features, for scoring. Raises OwnDataError.
 
     Scoring reads those columns alone, each as training did, and the label and weight only if `labelled`.
     Training that goes on from a model reads its `earlier` features so too. A `withheld` column is no feature.
@@ -63,7 +63,7 @@ def inspect(
     withheld: Sequence[str],
     max_bytes: float | None,
 ) -> Inspection:
-    """Raises DataError only for what stops the reading, and collects the problems with single columns."""
+    """Raises OwnDataError only for what stops the reading, and collects the problems with single columns."""
 
     def read(version: Version) -> Inspection:
         refuse_table_formats(version.files, config)
@@ -93,7 +93,7 @@ def _open(scan: Scan, version: Version) -> list[FileShard]:
         elif layout := find_layout(file, scan.config):
             shards.append(TextShard(scan, file, layout))
         elif file.path in scan.config.path or (not shards and file is version.files[-1]):
-            raise DataError(MALFORMED, f"{file.path} is empty. Export it again.")
+            raise OwnDataError(MALFORMED, f"{file.path} is empty. Export it again.")
     return shards
 
 
@@ -102,9 +102,9 @@ def _check_size(shards: Sequence[FileShard], columns: int, max_bytes: float | No
     most, rows = min(MAX_ROWS, int((max_bytes or 2**62) / row_bytes)), 0
     for shard in shards:
         if (rows := rows + shard.count(most - rows)) > MAX_ROWS:
-            raise DataError("too many rows", f"A data set may have {MAX_ROWS:,} rows. Export fewer.")
+            raise OwnDataError("too many rows", f"A data set may have {MAX_ROWS:,} rows. Export fewer.")
         if rows > most:
-            raise DataError(
+            raise OwnDataError(
                 TOO_LARGE,
                 f"{most:,} rows of these {columns:,} columns fit in memory, and the data set has more. "
                 "Raise `max_memory_gib`, or name fewer rows or columns.",
@@ -113,7 +113,7 @@ def _check_size(shards: Sequence[FileShard], columns: int, max_bytes: float | No
 
 def _load(
     cells: Cells, requests: Sequence[ColumnRequest]
-) -> tuple[dict[str, list[str]], dict[ColumnRequest, Column | None], list[DataError]]:
+) -> tuple[dict[str, list[str]], dict[ColumnRequest, Column | None], list[OwnDataError]]:
     """Plain numbers are converted as the files stream by. If a late cell is none, they are read again."""
     shards = cells.shards
 
@@ -128,7 +128,7 @@ def _load(
     wanted = [plain[request][:2] if request in plain else as_text(request) for request in requests]
     loaded = cells.load([*wanted, *map(as_id, keys)])
     if not sum(cells.counts):
-        raise DataError("no rows", f"{shards[0].file.path} has a header but no rows. Export it again.")
+        raise OwnDataError("no rows", f"{shards[0].file.path} has a header but no rows. Export it again.")
     stored, problems = dict(zip(requests, loaded, strict=False)), []
     columns: dict[ColumnRequest, Column | None] = dict.fromkeys(requests)
     for request, (_, _, notation) in plain.items():
@@ -139,7 +139,7 @@ def _load(
         try:
             columns[request] = column = columns[request] or TextColumn(request, cells, stored[request]).read()
             check_column(column, request.role, cells)
-        except DataError as problem:
+        except OwnDataError as problem:
             problems.append(problem)
     ids = [list(map(trim, cells.fetch(column))) for column in loaded[len(requests) :]]
     return dict(zip(keys, ids, strict=True)), columns, problems

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from veilboost.boosting.data import Column, Floats
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.features import Feature, category_codes
 from veilboost.party.tables.assembly import assemble
 from veilboost.party.tables.cells import Cells, Distinct, new_database
@@ -98,9 +98,11 @@ class _RowsShard(Shard):
                 problem = (
                     f"has no column {shown(key)}. Give every row the same columns, with null for missing"
                 )
-                raise DataError(MISSING_COLUMN, f"Row {number:,} of the request {problem}.")
+                raise OwnDataError(MISSING_COLUMN, f"Row {number:,} of the request {problem}.")
             if isinstance(row[key], dict | list):
-                raise DataError(MALFORMED, f"Column {shown(key)} of row {number:,} must hold a single value.")
+                raise OwnDataError(
+                    MALFORMED, f"Column {shown(key)} of row {number:,} must hold a single value."
+                )
         return [row[key] for row in self.rows]
 
     def texts(self, position: int) -> list[str]:

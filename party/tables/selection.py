@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Column, Notation
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.features import Feature
 from veilboost.boosting.plans import MAX_GROUPS
 from veilboost.party.tables.shards import Shard
@@ -80,7 +80,7 @@ def select(
 
     categories, barred = spelt(config.categories), spelt(withheld)
     for name in spelt(config.include if training else [one.name for one in known]) & barred:
-        raise DataError(
+        raise OwnDataError(
             "a label among the features",
             f"{shown(name)} is the label of a data set of this party, so it is no feature. Train without it.",
         )
@@ -91,9 +91,9 @@ def select(
     }
     special = [*named("id", config.id), *(name for names in own.values() for name in names)]
     if len(set(special)) < len(special):
-        raise DataError(INVALID, "`id`, `label`, `weight` and `base_margin` must name different columns.")
+        raise OwnDataError(INVALID, "`id`, `label`, `weight` and `base_margin` must name different columns.")
     for name in categories & {*own[Role.WEIGHT], *own[Role.MARGIN]}:
-        raise DataError(INVALID, f"{shown(name)} must hold numbers. Remove it from `categories`.")
+        raise OwnDataError(INVALID, f"{shown(name)} must hold numbers. Remove it from `categories`.")
     own[Role.HOLDOUT] = named("holdout_by", [config.holdout_by]) if training else []
     requests = [request(name, role, f"the {role.value}") for role, names in own.items() for name in names]
     if not training:
@@ -121,13 +121,15 @@ def select(
     def by_column(setting: str, given: dict[str, T]) -> dict[str, T]:
         names = named(setting, list(given))
         for name in sorted(set(names) - set(chosen)):
-            raise DataError(INVALID, f"`{setting}` names {shown(name)}, which is not trained on. Remove it.")
+            raise OwnDataError(
+                INVALID, f"`{setting}` names {shown(name)}, which is not trained on. Remove it."
+            )
         return dict(zip(names, given.values(), strict=False))
 
     directions = by_column("monotone_constraints", config.monotone_constraints)
     groups = by_column("interaction_constraints", config.interaction_constraints)
     if any(number >= MAX_GROUPS for numbers in groups.values() for number in numbers):
-        raise DataError(
+        raise OwnDataError(
             INVALID, f"Number the groups of `interaction_constraints` from 0 to {MAX_GROUPS - 1}."
         )
     earlier = {name: one for one in known if one.notation.kind != "empty" for name in spelt([one.name])}

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import duckdb
 
 from veilboost.boosting.data import PLAIN, Convention, Notation
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.files import UNREADABLE, File
 from veilboost.party.tables.parsing import DATE, MARKS, ORDERS, Parsed, is_sign, parse
@@ -58,14 +58,16 @@ class Shard(ABC):
         if len(found) == 1:
             return found[0]
         if found:
-            raise DataError(
+            raise OwnDataError(
                 MALFORMED,
                 f"{self.file.path} has {len(found)} columns called {shown(name)}. Rename all but one, "
                 "or list the name in `exclude`.",
             )
         nearest = get_close_matches(name, self.names, n=1)
         hint = f"The nearest is {shown(nearest[0])}" if nearest else f"It has {listed(self.names)}"
-        raise DataError(MISSING_COLUMN, f"{self.file.path} has no column {shown(name)}, {purpose}. {hint}.")
+        raise OwnDataError(
+            MISSING_COLUMN, f"{self.file.path} has no column {shown(name)}, {purpose}. {hint}."
+        )
 
     @cached_property
     def samples(self) -> list[tuple[dict[str, Parsed], Convention | None]]:
@@ -137,8 +139,10 @@ def trimmed(cell: str) -> str:
     return f"CASE WHEN {bare} THEN {cell} ELSE trim(trim({cell}), getvariable('padding')) END"
 
 
-def unreadable(file: File, error: Exception) -> DataError:
-    return DataError(UNREADABLE, f"Cannot read {file.path}: {str(error).splitlines()[0].partition(': ')[2]}.")
+def unreadable(file: File, error: Exception) -> OwnDataError:
+    return OwnDataError(
+        UNREADABLE, f"Cannot read {file.path}: {str(error).splitlines()[0].partition(': ')[2]}."
+    )
 
 
 def only(path: Path) -> str:

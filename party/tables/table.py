@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Column, Targets
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.labels import UNUSABLE_MARGINS, make_targets
 from veilboost.boosting.params import Params
 from veilboost.mpc.stopping import check_stop
@@ -91,7 +91,9 @@ class Table:
     ) -> Targets:
         """`classes` are those of training, for an evaluation set or for rounds added to a model."""
         if not self.labels:
-            raise DataError("no label", "The data set has no label. Name its column in the `label` setting.")
+            raise OwnDataError(
+                "no label", "The data set has no label. Name its column in the `label` setting."
+            )
         targets = make_targets(
             self.labels,
             rows,
@@ -111,7 +113,7 @@ class Table:
         if not self.margins:
             return None
         if len(self.margins) not in (1, outputs):
-            raise DataError(
+            raise OwnDataError(
                 UNUSABLE_MARGINS,
                 f"`base_margin` names {len(self.margins)} columns, and the model has {outputs} for each row. "
                 "Name one column, or one for each class or label.",

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Column, Floats, Notation
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.mpc.stopping import check_stop
 from veilboost.party.tables.categories import FLAGS, read_categories
 from veilboost.party.tables.cells import Cells
@@ -142,7 +142,7 @@ class TextColumn:
             raise self._error(_AMBIGUOUS, differing, f'{doubt}. Set `decimal` to "." or ","')
         return column
 
-    def _stray(self, wrong: Mask, notation: Notation) -> DataError:
+    def _stray(self, wrong: Mask, notation: Notation) -> OwnDataError:
         request, dates = self._request, notation.kind == "date"
         unit = (request.notation if request.trained else notation).unit
         kind = "dates" if dates else f"numbers in {shown(unit.strip())}" if unit else "numbers"
@@ -154,7 +154,7 @@ class TextColumn:
         )
         return self._error("a cell that does not fit its column", wrong, f"but the column {rest}")
 
-    def _error(self, kind: str, wrong: Mask, rest: str) -> DataError:
+    def _error(self, kind: str, wrong: Mask, rest: str) -> OwnDataError:
         rows, code = self._distinct.first(wrong)
         cell, name = shown(self._distinct.texts[code]), shown(self._request.name)
-        return DataError(kind, f"Column {name} has {cell} in {self._cells.first_of(rows)}, {rest}.")
+        return OwnDataError(kind, f"Column {name} has {cell} in {self._cells.first_of(rows)}, {rest}.")

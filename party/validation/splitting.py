@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Column, Targets
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.party.tables import Table
 from veilboost.party.tables.problems import UNUSABLE_HOLDOUT as UNUSABLE_HOLDOUT
 from veilboost.services.tags import keyed_tags, sort_order
@@ -33,7 +33,7 @@ def at_random(
     held_out = np.zeros(len(heads), np.bool_)
     held_out[order] = counts[order].cumsum() - counts[order] / 2 < round(share * len(rows))
     if held_out.all() or not held_out.any():
-        raise DataError(
+        raise OwnDataError(
             UNUSABLE_HOLDOUT,
             f"holdout={share:g} of {len(rows):,} common rows leaves none on one side; choose another share",
         )
@@ -45,7 +45,7 @@ def by_column(column: Column, rows: NDArray[np.intp], share: float) -> NDArray[n
     values = column.values[rows]
     if values.min() == values.max():
         problem = "has one value in all common rows. Name another column"
-        raise DataError(UNUSABLE_HOLDOUT, f"The `holdout_by` column {column.name!r} {problem}.")
+        raise OwnDataError(UNUSABLE_HOLDOUT, f"The `holdout_by` column {column.name!r} {problem}.")
     distinct, counts = np.unique(values, return_counts=True)
     greater = len(rows) - counts.cumsum()[:-1]
     return np.asarray(values > distinct[np.abs(greater - share * len(rows)).argmin()])

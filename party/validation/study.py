@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.data import Targets
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.evaluation.judging import Judge
 from veilboost.boosting.evaluation.validation import Contest
 from veilboost.boosting.model import ModelPart
@@ -44,7 +44,7 @@ class Study:
         else:
             held_out = splitting.at_random(table, rows, targets, spec.holdout, spec.params.seed)
         if not targets.sample_weights[held_out].any():
-            raise DataError(
+            raise OwnDataError(
                 splitting.UNUSABLE_HOLDOUT, "Every held-out row has a weight of 0. Give some a weight."
             )
         self.targets = replace(targets, held_out=held_out)

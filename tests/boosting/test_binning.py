@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 from tests.mpc.harness import quick
 from veilboost.boosting.binning import bin_columns
 from veilboost.boosting.data import Column
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.params import Params
 from veilboost.mpc.rings import unpack
 
@@ -88,6 +88,6 @@ def test_splits_can_name_hundreds_of_categories_but_not_rare_ones():
 
 def test_too_many_candidates_are_refused_with_the_limit_and_no_fact_of_the_data():
     columns = [Column(str(number), np.arange(300, dtype=np.float32)) for number in range(520)]
-    with pytest.raises(DataError, match=r"too many candidate splits .*131,072; lower max_bin") as caught:
+    with pytest.raises(OwnDataError, match=r"too many candidate splits .*131,072; lower max_bin") as caught:
         bin_columns(columns, Params(max_bin=256))
     assert "132,600" in caught.value.detail and "132,600" not in caught.value.kind

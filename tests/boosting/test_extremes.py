@@ -13,7 +13,7 @@ from tests.boosting.oracle import (
     train_xgboost,
 )
 from tests.extent import long
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 
 
 @pytest.mark.parametrize(("labels", "size"), [(3, 1), (8, 30), (3, 1e4)])
@@ -51,6 +51,6 @@ def test_each_tweedie_score_is_right_over_many_decades_of_labels(power, decades)
     "params", [{"objective": "count:poisson"}, {"objective": "reg:tweedie", "tweedie_variance_power": 1.3}]
 )
 def test_labels_whose_span_the_sums_cannot_resolve_are_refused(params):
-    with pytest.raises(DataError) as caught:
+    with pytest.raises(OwnDataError) as caught:
         train_shared(spanning(params, 8, seed=6), params)
     assert "too wide a span" in caught.value.detail

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from veilboost.boosting.data import Column
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.labels import make_targets
 
 
@@ -46,11 +46,11 @@ def test_several_labels():
     rows, labels = np.array([1, 0]), [column(0, 1), column(1, 0)]
     for objective in ("binary:logistic", "count:poisson"):
         assert make_targets(labels, rows, objective).labels.tolist() == [[1, 0], [0, 1]]
-    with pytest.raises(DataError):
+    with pytest.raises(OwnDataError):
         make_targets(labels, rows, "multi:softprob")
-    with pytest.raises(DataError):
+    with pytest.raises(OwnDataError):
         make_targets(labels, rows, "binary:logistic", scale_pos_weight=2)
-    with pytest.raises(DataError):
+    with pytest.raises(OwnDataError):
         make_targets([column(0, 1), column("no", "yes")], rows, "binary:logistic")
 
 
@@ -79,6 +79,6 @@ def test_classes_do_not_depend_on_the_common_rows():
     ],
 )
 def test_refusals(label, settings, cause):
-    with pytest.raises(DataError) as caught:
+    with pytest.raises(OwnDataError) as caught:
         targets(label, **settings)
     assert cause in caught.value.detail and "'" not in str(caught.value)

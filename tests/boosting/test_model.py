@@ -13,7 +13,7 @@ from tests.boosting.oracle import TOLERANCE, Data, make_data, score, train_share
 from tests.mpc.harness import quick
 from veilboost.boosting import format1
 from veilboost.boosting.data import Column
-from veilboost.boosting.errors import DataError, ModelFormatError
+from veilboost.boosting.errors import ModelFormatError, OwnDataError
 from veilboost.boosting.memory import score_in_memory
 from veilboost.boosting.model import ModelPart
 from veilboost.boosting.plans import ScoringPlan
@@ -72,7 +72,7 @@ def test_columns_are_found_by_name_and_categories_by_text(parts):
 def test_a_missing_or_retyped_column_is_named_to_its_owner_alone(parts):
     tables = DATA.tables(2)
     for own in (tables[0][1:], [Column("c0", DATA.table[:, 0].copy()), *tables[0][1:]]):
-        with pytest.raises(DataError) as caught:
+        with pytest.raises(OwnDataError) as caught:
             score_in_memory(parts, [own, tables[1]])
         assert "c0" in caught.value.detail
         assert "c0" not in str(caught.value)
@@ -103,7 +103,7 @@ def test_a_column_is_needed_until_importance_finds_it_in_no_split():
     told, fewer = counted(parts), [table[1:2] for table in data.tables(2)]
     assert (score_in_memory(told, fewer).values[0] == score(parts, data)).all()
     assert [part.split_counts for part in counted(told)] == [part.split_counts for part in told]
-    with pytest.raises(DataError, match="missing"):
+    with pytest.raises(OwnDataError, match="missing"):
         score_in_memory(parts, fewer)
 
 
@@ -114,7 +114,7 @@ def test_a_job_is_one_stage_however_often_it_resumes(parts):
     continued = reopened(train_shared(DATA[:150], wider, start=parts, inherited_rounds=3))
     assert [stage.trees for stage in continued[0].shape.stages] == [3, 2]
     assert (score(reopened([part.first_rounds(3) for part in continued]), DATA) == score(parts, DATA)).all()
-    with pytest.raises(DataError, match="changed since the checkpoint"):
+    with pytest.raises(OwnDataError, match="changed since the checkpoint"):
         train_shared(DATA.but(table=DATA.table + 1), params, start=parts)
 
 

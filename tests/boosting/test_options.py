@@ -16,7 +16,7 @@ from tests.boosting.oracle import (
     train_shared,
     train_xgboost,
 )
-from veilboost.boosting.errors import DataError, RangeError
+from veilboost.boosting.errors import OwnDataError, RangeError
 from veilboost.boosting.memory import score_in_memory
 
 REFUSED = {("vector leaves", "monotone"), ("vector leaves", "partition")}
@@ -57,7 +57,7 @@ def test_targets_of_very_different_sizes():
     data, params = build(DETERMINISTIC["targets"])
     data = data.but(labels=data.labels * [1, 1e9])
     assert_same_scores(data, params)
-    with pytest.raises(DataError, match="different sizes"):
+    with pytest.raises(OwnDataError, match="different sizes"):
         train_shared(data, params | {"multi_strategy": "multi_output_tree"})
 
 
@@ -81,7 +81,7 @@ def test_gradients_that_explode_fail_the_job():
 
 def test_a_model_with_a_base_margin_needs_one_to_score():
     data, params = build(DETERMINISTIC["base margin"])
-    with pytest.raises(DataError, match="column is missing"):
+    with pytest.raises(OwnDataError, match="column is missing"):
         score(train_shared(data, params), data.but(base_margin=None))
 
 

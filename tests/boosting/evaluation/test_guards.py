@@ -6,7 +6,7 @@ import pytest
 from tests.boosting.evaluation.support import validated
 from tests.boosting.options import DETERMINISTIC, build
 from tests.mpc.harness import reals
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.evaluation.rounding import LARGEST, POINT, STEP, Aggregate, open_rounded
 from veilboost.mpc.memory import run_in_memory
 from veilboost.mpc.rings import WIDE
@@ -43,13 +43,13 @@ def test_ordinary_rows_get_the_finest_rounding_and_every_figure():
 
 def test_all_the_weight_on_one_person_is_refused():
     data, params = build(DETERMINISTIC["binary"], rows=400)
-    with pytest.raises(DataError, match="too few rows behind a metric"):
+    with pytest.raises(OwnDataError, match="too few rows behind a metric"):
         contest_of(data.but(weights=np.where(HELD_OUT, TARGET + 1e-6, 1)), params)
 
 
 def test_one_persons_many_rows_count_as_one_heavy_row():
     data, params = build(DETERMINISTIC["binary"], rows=400)
-    with pytest.raises(DataError, match="too few rows behind a metric"):
+    with pytest.raises(OwnDataError, match="too few rows behind a metric"):
         contest_of(data.but(persons=np.minimum(np.arange(400), 310)), params)
     labels = np.where(HELD_OUT, np.arange(400) >= 388, data.labels)
     contest = contest_of(data.but(labels=labels, persons=np.minimum(np.arange(400), 390)), params)

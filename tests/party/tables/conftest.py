@@ -1,6 +1,6 @@
 import pytest
 
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.party.tables import DatasetConfig, files, read_table
 
 
@@ -29,7 +29,7 @@ def refusal(read):
     """The message for the owner with which a file is refused."""
 
     def refusal(content, **settings):
-        with pytest.raises(DataError) as caught:
+        with pytest.raises(OwnDataError) as caught:
             read(content, **settings)
         assert str(caught.value) == caught.value.kind
         assert not any(character.isdigit() or character in "/`" for character in caught.value.kind)

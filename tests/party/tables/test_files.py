@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from tests.party.tables.support import cells, contents, write_parquet
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.party.tables import DatasetConfig, files, read_table, reader
 from veilboost.party.tables.cells import Cells
 from veilboost.party.tables.check import check_dataset
@@ -84,7 +84,7 @@ def test_a_whole_version_stays_current_until_the_next_is_whole(read):
 def test_files_that_never_settle_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "PATIENCE_SECONDS", 0)
     (tmp_path / "a").write_text("id\n1\n")
-    with pytest.raises(DataError, match="keep changing"):
+    with pytest.raises(OwnDataError, match="keep changing"):
         files.read_settled(
             DatasetConfig(path=tmp_path), lambda seen: (tmp_path / str(len(seen.files))).touch()
         )

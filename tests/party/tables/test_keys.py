@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.party.tables.support import cells, features_of
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.party.tables.rows import read_rows, stack
 from veilboost.party.tables.scores import ScoreSheet
 
@@ -83,7 +83,7 @@ def test_json_numbers_among_texts_keep_their_decimal_point(ask):
     "row", [{"sum": "much"}, {"sum": 10**400}, {"sum": [1]}, {"rate": 0.05}, {"day": 5}, {"id": None}]
 )
 def test_a_bad_value_in_a_request_is_named(ask, row):
-    with pytest.raises(DataError) as caught:
+    with pytest.raises(OwnDataError) as caught:
         ask({}, row)
     assert repr(*row) in caught.value.detail and "row 2" in caught.value.detail
 
@@ -91,6 +91,6 @@ def test_a_bad_value_in_a_request_is_named(ask, row):
 def test_a_misspelt_or_absent_column_in_a_request_is_named(read):
     table = read("id,income\na,1\n")
     for rows in ([{"id": "a", "incme": 1}], [{"id": "a", "income": 1}, {"id": "b"}]):
-        with pytest.raises(DataError) as caught:
+        with pytest.raises(OwnDataError) as caught:
             read_rows(table.config, rows, features_of(table))
         assert "no column 'income'" in caught.value.detail

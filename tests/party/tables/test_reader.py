@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from tests.party.tables.support import cells, contents, write_parquet
-from veilboost.boosting.errors import DataError
+from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.features import Feature
 from veilboost.boosting.params import Params
 from veilboost.cli.check import commands
@@ -82,7 +82,7 @@ def test_files_that_are_no_table(refusal, name, cause):
 
 
 def test_a_path_is_never_an_address():
-    with pytest.raises(DataError) as caught:
+    with pytest.raises(OwnDataError) as caught:
         read_table(DatasetConfig(path="nosuchscheme://folder/data.csv"))
     assert "There is no file" in caught.value.detail
 
@@ -138,7 +138,7 @@ def test_a_base_margin_is_no_feature_and_is_read_in_scoring_too(read, refusal):
     assert table.targets(rows, params).base_margin.tolist() == [[2, 0.5]]
     assert read_table(table.config, []).base_margin(rows, 3).tolist() == [[2, 0.5]]
     assert "base margin 'w' is missing in line 2" in refusal("id,w\n1,\n", base_margin="w")
-    with pytest.raises(DataError, match="base margin"):
+    with pytest.raises(OwnDataError, match="base margin"):
         read(WIDE, label="y", base_margin=["a", "b"]).targets(rows, params)
 
 
@@ -261,7 +261,7 @@ def test_a_withheld_column_is_never_a_feature(read):
     config = read(WIDE, label="y").config
     assert [one.name for one in read_table(config, withheld=[" B", "absent"]).columns] == list("acw")
     for asking, features in [(config.model_copy(update={"include": ("b",)}), None), (config, [Feature("b")])]:
-        with pytest.raises(DataError, match="a label among the features"):
+        with pytest.raises(OwnDataError, match="a label among the features"):
             read_table(asking, features, withheld=["B"])
 
 
