@@ -35,6 +35,7 @@ class Settings(TypedDict, total=False):
     missing: Names
     missing_in: Mapping[str, str | float | Sequence[str | float]]
     codes: Mapping[str, Mapping[str, Names]]
+    accept: Names
     delimiter: str
     decimal: str
     date_format: str

@@ -27,8 +27,8 @@ from veilboost.party.tables.text import normalise
 
 _ID, _LABEL, _WEIGHT = "veilboost_row", "veilboost_label", "veilboost_weight"
 
-# Keywords of XGBoost's estimators that are no parameters of training.
-_ESTIMATOR_ONLY = ("device", "enable_categorical", "importance_type", "missing", "validate_parameters")
+# Keywords that are no parameters of training. All but the first are those of XGBoost's estimators.
+_ESTIMATOR_ONLY = ("accept", "device", "enable_categorical", "importance_type", "missing", "validate_parameters")
 _KEYWORDS = {*Params.model_fields, *ALIASES, *IGNORED, *OWNERS_SETTINGS, *_ESTIMATOR_ONLY} - {"n_estimators"}
 # XGBoost's names for the only way that there is here.
 _IMPLIED = (("tree_method", "auto"), ("sampling_method", "uniform"))
@@ -247,7 +247,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
                 part = frame.with_columns(**added).select(*(frame.columns[one] for one in positions), *added)
             else:
                 part = frame.iloc[:, positions].assign(**added)
-            tables[party] = Dataset(part, id=_ID, **settings)
+            tables[party] = Dataset(part, id=_ID, accept=self.accept or (), **settings)
             private, settings = {}, {}
         return tables
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from veilboost.party.codes import Codes
-from veilboost.party.tables.config import DatasetConfig
+from veilboost.party.tables.config import DatasetConfig, Texts
 from veilboost.services.config import ApiConfig, Section
 from veilboost.services.memory import memory_bytes
 from veilboost.services.names import Address, Name
@@ -28,6 +28,7 @@ class SharedDataset(DatasetConfig):
     )
     uses: tuple[Use, ...] = Field(default=("train", "score"), description="What it may be used for.")
     codes: Codes = Field(default={}, description="Adverse codes, each with its `columns` and its `text`.")
+    accept: Texts = Field(default=(), description="Columns to score even if they look broken.")
 
     def is_open_to(self, party: str) -> bool:
         return party in self.partners or EVERYONE in self.partners

@@ -2,7 +2,7 @@
 
 A part is named by the ID of the job that trained it, and a finished one is never written again. The file is
 a line of JSON, the part's own bytes, and the SHA-256 of both. The split counts that importance tells the
-owner are a JSON file of their own.
+owner are a JSON file of their own, and so is its drift record.
 """
 
 import hashlib
@@ -22,6 +22,7 @@ from veilboost.boosting.disclosure.codebook import aliases
 from veilboost.boosting.errors import ModelFormatError
 from veilboost.boosting.model import ModelPart
 from veilboost.boosting.plans import ModelShape
+from veilboost.party.drift.profiles import Profile
 from veilboost.services.errors import ServiceError
 from veilboost.services.files import Signature, move, private_folder, signature, write_file
 from veilboost.services.names import checked_name
@@ -46,6 +47,8 @@ class Header(BaseModel):
     origins: tuple[str, ...] = Field(default=(), description="The attempt that grew each of its last rounds.")
     seal: str | None = Field(default=None, description="The attempt that finished it.")
     created: datetime | None = None
+    table_profiles: dict[str, Profile] = Field(default={}, description="By column, of the whole table.")
+    trained_profiles: dict[str, Profile] = Field(default={}, description="And of its rows that took part.")
 
     @staticmethod
     def parse(line: bytes) -> "Header":
@@ -93,7 +96,7 @@ class ModelStore:
     def __init__(self, party: str, state: Path) -> None:
         self._party, self._state = party, state
         self._outline = lru_cache(maxsize=4096)(self._read_outline)
-        for folder in ("checkpoints", "models", "deleted", "split_counts"):
+        for folder in ("checkpoints", "models", "deleted", "split_counts", "drift"):
             private_folder(state / folder)
 
     def has(self, job: str, folder: Folder = "models", *others: Folder) -> bool:
@@ -155,6 +158,10 @@ class ModelStore:
             self._path(folder, job).unlink(missing_ok=True)
         if not self.has(job, "models", "deleted"):
             self._counts_path(job).unlink(missing_ok=True)
+            self.drift_path(job).unlink(missing_ok=True)
+
+    def drift_path(self, job: str) -> Path:
+        return self._state / "drift" / f"{checked_name(job)}.json"
 
     def expired(self) -> list[str]:
         """The models deleted too long ago, but for those that an unfinished job goes on from."""

@@ -10,6 +10,7 @@ from typing import assert_never
 from veilboost.party.active import ActiveAttempts
 from veilboost.party.audit import AUDIT_FILE, AuditLog
 from veilboost.party.custody import OWNER, Custody
+from veilboost.party.drift.records import DriftRecords
 from veilboost.party.ledger import Ledger
 from veilboost.party.models import ModelStore
 from veilboost.party.policy import LiveConfig, check_release
@@ -36,6 +37,7 @@ class Party:
         self.audit = AuditLog(state / AUDIT_FILE)
         self.ledger = Ledger(self.name, state / "party.db")
         self.models = ModelStore(self.name, state)
+        self.drift = DriftRecords(self.models)
         self.results = Results(self.name, state)
         self.custody = Custody(config, self.models, self.results, self.ledger, self.audit)
         self.attempts = ActiveAttempts(self.name)
@@ -104,6 +106,13 @@ class Party:
         if not approve:
             self.attempts.stop(job)
         return self.job(job)
+
+    def accept(self, job: str) -> api.OwnJob:
+        """Let the broken columns pass for which this job was refused."""
+        own = self.job(job)
+        self.drift.accept(own.base or own.id, own.id)
+        self.audit.record("columns accepted", job=own.id, asked_by=OWNER)
+        return own
 
     def lookup(self, request: api.LookupRequest, asked_by: str = OWNER) -> api.LookupResponse:
         """The coordinator drives it, and is told only how many people it is for."""

@@ -63,6 +63,9 @@ class ForOwner(_Servicer, owner_pb2_grpc.OwnerServicer):
     def Decide(self, request: owner_pb2.DecideRequest, context: Context) -> owner_pb2.OwnJob:
         return to_message(self._party.decide(request.id, request.approve), owner_pb2.OwnJob)
 
+    def Accept(self, request: owner_pb2.OwnJobRequest, context: Context) -> owner_pb2.OwnJob:
+        return to_message(self._party.accept(request.id), owner_pb2.OwnJob)
+
     def Download(self, request: DownloadRequest, context: Context) -> Iterator[Chunk]:
         return (Chunk(data=piece) for piece in self._party.download(request.job, request.file))
 

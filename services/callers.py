@@ -160,6 +160,9 @@ class OwnerCaller(_Caller):
     def decide(self, job: str, approve: bool) -> api.OwnJob:
         return self._get(self._stub.Decide, owner_pb2.DecideRequest(id=job, approve=approve), api.OwnJob)
 
+    def accept(self, job: str) -> api.OwnJob:
+        return self._get(self._stub.Accept, owner_pb2.OwnJobRequest(id=job), api.OwnJob)
+
     def download(self, job: str, file: str = "scores.csv") -> Iterator[bytes]:
         return self._download(self._stub.Download, job, file)
 

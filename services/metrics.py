@@ -21,6 +21,16 @@ SCORED_ROWS = Counter("veilboost_scored_rows", "Rows scored.")
 TREE_SECONDS = Histogram("veilboost_tree_seconds", "Boosting rounds.", buckets=[4**n / 16 for n in range(8)])
 WAITING_LOOKUPS = Gauge("veilboost_waiting_lookups", "Lookups that the coordinator has yet to answer.")
 LOOKUP_SECONDS = Histogram("veilboost_lookup_seconds", "Lookups, as the coordinator times them.")
+_DRIFT_LABELS = "model_id", "dataset", "kind", "column"
+DRIFT = {
+    "stability": Gauge(
+        "veilboost_stability_index", "Population stability index of scored rows.", _DRIFT_LABELS
+    ),
+    "missing": Gauge("veilboost_missing_share", "Scored rows with no value.", _DRIFT_LABELS),
+    "unseen": Gauge(
+        "veilboost_unseen_share", "Scored rows with a value that training lacked.", _DRIFT_LABELS
+    ),
+}
 
 
 @contextmanager

@@ -82,12 +82,16 @@ def predict(
     folder: Folder = _RUN,
     model: ModelName = None,
     reasons: common.Reasons = False,
+    accept: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[PARTY.]COLUMN", help="Score this column even if it looks broken. Repeatable."),
+    ] = None,
     as_json: common.Json = False,
 ) -> None:
     """Score the label party's rows, in its order. Files are read with the settings of training."""
     from veilboost.cli.reports import report_scores
 
-    tables = make_datasets(files_by_party(files), formats, {})
+    tables = make_datasets(files_by_party(files), formats, {"accept": accept or []})
     with _open(folder) as federation:
         job = federation.model(model).predict_to_csv(tables, out, reasons=reasons, codes=codes, progress=True)
     report_scores(job, out, as_json)

@@ -93,6 +93,19 @@ def reject(job: SomeJob = None, model: SomeModel = None, config: Config = DEFAUL
     say(f"The model {part.reference} ({part.id}) scores nobody until you approve it.")
 
 
+@commands.command(epilog=examples("owner accept JOB"))
+def accept(job: JobId, config: Config = DEFAULT_CONFIG) -> None:
+    """Let the columns pass for which this party refused a job's table as broken."""
+    from veilboost.cli.output import say
+
+    with _caller(config) as owner:
+        own = owner.accept(job)
+    then = (
+        "The next lookups read the table again" if own.kind == "lookup" else "The batch can be scored again"
+    )
+    say(f"Accepted, for this data set and this version of {own.model}. {then}.")
+
+
 @commands.command(epilog=examples("owner restore --model risk"))
 def restore(model: ModelName, config: Config = DEFAULT_CONFIG) -> None:
     """Take back this party's part of a model that was deleted in the last 30 days."""
@@ -224,7 +237,7 @@ def _describe_part(part: "OwnModel") -> None:
 
 
 def _describe_request(own: "OwnJob") -> None:
-    from veilboost.cli.output import describe_params, say
+    from veilboost.cli.output import describe_params, print_table, say
 
     say(f"Job {own.id} ({own.kind}, model {own.model}): {own.state}")
     if own.asked_by:
@@ -247,7 +260,20 @@ def _describe_request(own: "OwnJob") -> None:
     for other in own.evaluations:
         say(f"Computes metrics on: {', '.join(other.datasets)}")
     for name, value in own.summary.items():
-        say(f"{name}: {value}")
+        if name != "drift":
+            say(f"{name}: {value}")
+    for heading, columns in own.summary.get("drift", {}).items():
+        rows = (
+            [
+                name,
+                one["rows"],
+                f"{one['stability']:.3f}" if "stability" in one else None,
+                f"{one['missing']:.1%}",
+                f"{one['unseen']:.1%}",
+            ]
+            for name, one in sorted(columns.items())
+        )
+        print_table([heading.upper(), "ROWS", "STABILITY", "MISSING", "UNSEEN"], rows)
     if own.files:
         say(f"Results: {', '.join(own.files)}")
     if own.error:

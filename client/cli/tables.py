@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 Flags = dict[str, Any]
 Texts = list[str] | None
 
-_COLUMN_LISTS = ("include", "exclude", "categories")
+_COLUMN_LISTS = ("include", "exclude", "categories", "accept")
 
 
 def _per_party(what: str, text: str) -> Any:

@@ -32,6 +32,8 @@ def steps(attempt: PartyAttempt, spec: LookupSpec) -> Iterator[Step]:
     attempt.party.ledger.check_rows(1, attempt.config.policy)
     features = part.used_features
     table = None if attempt.is_label_party and spec.by_rows else read(attempt, features=features)
+    if table is not None:
+        scorer.monitor.guard(table)
     tagger = Tagger(attempt)
     if table is not None and not attempt.is_label_party:
         yield from tagger.own(table)

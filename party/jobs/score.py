@@ -16,6 +16,8 @@ from veilboost.boosting.prediction import Predictor, Scores
 from veilboost.party.alignment import Alignment
 from veilboost.party.attempt import PartyAttempt
 from veilboost.party.codes import codebook
+from veilboost.party.drift.monitor import DriftMonitor
+from veilboost.party.models import StoredPart
 from veilboost.party.tables import Table
 from veilboost.party.tables.scores import ScoreSheet
 from veilboost.services.errors import ServiceError
@@ -37,7 +39,7 @@ def open_scoring(
     part = model.part
     if not spec.codes:
         yield from attempt.open(model)
-        return part, Scorer(attempt, part, spec.reasons)
+        return part, Scorer(attempt, model, spec.reasons)
     if part.shape.outputs > 1:
         raise ServiceError(
             "invalid",
@@ -53,16 +55,17 @@ def open_scoring(
     if len(plan.slots) != len(spec.parties) or plan.slots[attempt.links.index] != code_slots(codes):
         raise attempt.bad_plan()
     attempt.accept(plan, memory=0, **dict(spec.codes_plan(plan.slots)))
-    return part, Scorer(attempt, part, spec.reasons, Coding(plan, codes))
+    return part, Scorer(attempt, model, spec.reasons, Coding(plan, codes))
 
 
 class Scorer:
     """Scores with one model part, any number of times, in a session of its own."""
 
     def __init__(
-        self, attempt: PartyAttempt, part: ModelPart, reasons: bool, coding: Coding | None = None
+        self, attempt: PartyAttempt, model: StoredPart, reasons: bool, coding: Coding | None = None
     ) -> None:
-        self._attempt, self._part, self._reasons, self._coding = attempt, part, reasons, coding
+        self._attempt, self._part, self._reasons, self._coding = attempt, model.part, reasons, coding
+        self.monitor = DriftMonitor(attempt, model)
         self._predictor: Predictor | None = None
 
     def score(self, table: Table, rows: NDArray[np.intp], charge: bool = True) -> Scores | None:
@@ -78,7 +81,9 @@ class Scorer:
         if charge:
             ledger.charge_rows(len(rows), policy)
         self._predictor = self._predictor or self._start()
-        scores = self._predictor.predict(plan, table.take(rows), margin)
+        columns = table.take(rows)
+        scores = self._predictor.predict(plan, columns, margin)
+        self.monitor.observe(columns, rows, scores)
         SCORED_ROWS.inc(len(rows))
         return scores
 
@@ -92,6 +97,7 @@ class Scorer:
 def steps(attempt: PartyAttempt, spec: ScoreSpec) -> Iterator[Step]:
     part, scorer = yield from open_scoring(attempt, spec)
     alignment = Alignment(attempt, features=part.used_features)
+    scorer.monitor.guard(alignment.table)
     table, rows = alignment.table, (yield from alignment.rows())
     scores = scorer.score(table, rows)
     report = Scored(cost=attempt.cost())  # on record before anyone can fetch them

@@ -19,6 +19,7 @@ from veilboost.boosting.training import Trainer, declare
 from veilboost.party.alignment import Alignment
 from veilboost.party.attempt import PartyAttempt
 from veilboost.party.checkpoints import Checkpoints
+from veilboost.party.drift.profiles import Profile, profiles_of
 from veilboost.party.models import Header
 from veilboost.party.policy import check_minimum, refusal
 from veilboost.services.errors import ServiceError
@@ -39,6 +40,8 @@ class _Inputs:
     study: "Study | None"
     counts: list[int]  # the common rows of the training set, and then of each evaluation set
     fingerprints: list[str]
+    table_profiles: dict[str, Profile]
+    trained_profiles: dict[str, Profile]
     evaluations: list[Evaluation] = field(default_factory=list)
 
 
@@ -63,6 +66,8 @@ class Training:
             evaluations=tuple(evaluated),
             matched_apart=attempt.matched_apart,
             rows=inputs.counts[0],
+            table_profiles=inputs.table_profiles,
+            trained_profiles=inputs.trained_profiles,
         )
         checkpoints = Checkpoints(
             party.models, header, self._base.part if self._base else None, attempt.links.attempt
@@ -103,7 +108,11 @@ class Training:
                 targets = study.targets
         left_join = spec.join == "left" and not attempt.is_label_party
         binned = bin_columns(table.take(rows), params, table.columns, left_join)
-        inputs = _Inputs(binned, targets, study, [count], [alignment.fingerprint])
+        own = rows[rows >= 0]
+        trained = {column.name: Profile.of(column.take(own)) for column in table.columns}
+        inputs = _Inputs(
+            binned, targets, study, [count], [alignment.fingerprint], profiles_of(table.columns), trained
+        )
 
         for number in range(1, len(spec.uses)):
             alignment = Alignment(attempt, number, binned.features, labelled=attempt.is_label_party)

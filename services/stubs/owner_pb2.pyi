@@ -143,7 +143,7 @@ class OwnJob(_message.Message):
     def created(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def summary(self) -> _struct_pb2.Struct:
-        """Private facts: rows read and matched, and at the label party the classes."""
+        """Private facts: rows read and matched, drift, and at the label party the classes."""
 
     @_builtins.property
     def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

@@ -51,6 +51,11 @@ class OwnerStub(object):
                 request_serializer=veilboost_dot_v1_dot_owner__pb2.DecideRequest.SerializeToString,
                 response_deserializer=veilboost_dot_v1_dot_owner__pb2.OwnJob.FromString,
                 _registered_method=True)
+        self.Accept = channel.unary_unary(
+                '/veilboost.v1.Owner/Accept',
+                request_serializer=veilboost_dot_v1_dot_owner__pb2.OwnJobRequest.SerializeToString,
+                response_deserializer=veilboost_dot_v1_dot_owner__pb2.OwnJob.FromString,
+                _registered_method=True)
         self.Download = channel.unary_stream(
                 '/veilboost.v1.Owner/Download',
                 request_serializer=veilboost_dot_v1_dot_common__pb2.DownloadRequest.SerializeToString,
@@ -111,6 +116,13 @@ class OwnerServicer(object):
 
     def Decide(self, request, context):
         """Approves or rejects a job, where the policy asks for that.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Accept(self, request, context):
+        """Lets the broken columns pass for which a job was refused, in that data set and with that model.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -187,6 +199,11 @@ def add_OwnerServicer_to_server(servicer, server):
             'Decide': grpc.unary_unary_rpc_method_handler(
                     servicer.Decide,
                     request_deserializer=veilboost_dot_v1_dot_owner__pb2.DecideRequest.FromString,
+                    response_serializer=veilboost_dot_v1_dot_owner__pb2.OwnJob.SerializeToString,
+            ),
+            'Accept': grpc.unary_unary_rpc_method_handler(
+                    servicer.Accept,
+                    request_deserializer=veilboost_dot_v1_dot_owner__pb2.OwnJobRequest.FromString,
                     response_serializer=veilboost_dot_v1_dot_owner__pb2.OwnJob.SerializeToString,
             ),
             'Download': grpc.unary_stream_rpc_method_handler(
@@ -310,6 +327,33 @@ class Owner(object):
             target,
             '/veilboost.v1.Owner/Decide',
             veilboost_dot_v1_dot_owner__pb2.DecideRequest.SerializeToString,
+            veilboost_dot_v1_dot_owner__pb2.OwnJob.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Accept(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Owner/Accept',
+            veilboost_dot_v1_dot_owner__pb2.OwnJobRequest.SerializeToString,
             veilboost_dot_v1_dot_owner__pb2.OwnJob.FromString,
             options,
             channel_credentials,

@@ -41,6 +41,8 @@ class OwnerStub:
     GetJob: _grpc.UnaryUnaryMultiCallable[_owner_pb2.OwnJobRequest, _owner_pb2.OwnJob]
     Decide: _grpc.UnaryUnaryMultiCallable[_owner_pb2.DecideRequest, _owner_pb2.OwnJob]
     """Approves or rejects a job, where the policy asks for that."""
+    Accept: _grpc.UnaryUnaryMultiCallable[_owner_pb2.OwnJobRequest, _owner_pb2.OwnJob]
+    """Lets the broken columns pass for which a job was refused, in that data set and with that model."""
     Download: _grpc.UnaryStreamMultiCallable[_common_pb2.DownloadRequest, _common_pb2.Chunk]
     """A result of a job, such as the label party's scores."""
     Lookup: _grpc.UnaryUnaryMultiCallable[_common_pb2.LookupRequest, _common_pb2.LookupResponse]
@@ -65,6 +67,8 @@ class OwnerAsyncStub(OwnerStub):
     GetJob: _aio.UnaryUnaryMultiCallable[_owner_pb2.OwnJobRequest, _owner_pb2.OwnJob]  # type: ignore[assignment]
     Decide: _aio.UnaryUnaryMultiCallable[_owner_pb2.DecideRequest, _owner_pb2.OwnJob]  # type: ignore[assignment]
     """Approves or rejects a job, where the policy asks for that."""
+    Accept: _aio.UnaryUnaryMultiCallable[_owner_pb2.OwnJobRequest, _owner_pb2.OwnJob]  # type: ignore[assignment]
+    """Lets the broken columns pass for which a job was refused, in that data set and with that model."""
     Download: _aio.UnaryStreamMultiCallable[_common_pb2.DownloadRequest, _common_pb2.Chunk]  # type: ignore[assignment]
     """A result of a job, such as the label party's scores."""
     Lookup: _aio.UnaryUnaryMultiCallable[_common_pb2.LookupRequest, _common_pb2.LookupResponse]  # type: ignore[assignment]
@@ -104,6 +108,14 @@ class OwnerServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_owner_pb2.OwnJob, _abc.Awaitable[_owner_pb2.OwnJob]]:
         """Approves or rejects a job, where the policy asks for that."""
+
+    @_abc_1.abstractmethod
+    def Accept(
+        self,
+        request: _owner_pb2.OwnJobRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_owner_pb2.OwnJob, _abc.Awaitable[_owner_pb2.OwnJob]]:
+        """Lets the broken columns pass for which a job was refused, in that data set and with that model."""
 
     @_abc_1.abstractmethod
     def Download(
