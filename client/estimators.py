@@ -28,7 +28,14 @@ from veilboost.party.tables.text import normalise
 _ID, _LABEL, _WEIGHT = "veilboost_row", "veilboost_label", "veilboost_weight"
 
 # Keywords that are no parameters of training. All but the first are those of XGBoost's estimators.
-_ESTIMATOR_ONLY = ("accept", "device", "enable_categorical", "importance_type", "missing", "validate_parameters")
+_ESTIMATOR_ONLY = (
+    "accept",
+    "device",
+    "enable_categorical",
+    "importance_type",
+    "missing",
+    "validate_parameters",
+)
 _KEYWORDS = {*Params.model_fields, *ALIASES, *IGNORED, *OWNERS_SETTINGS, *_ESTIMATOR_ONLY} - {"n_estimators"}
 # XGBoost's names for the only way that there is here.
 _IMPLIED = (("tree_method", "auto"), ("sampling_method", "uniform"))

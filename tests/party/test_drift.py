@@ -179,7 +179,9 @@ def test_one_flag_accepts_on_one_machine(cli):  # noqa: F811
 
 def test_one_keyword_accepts_in_an_estimator():
     table = customers(0, 200)[["change", "debt"]]
-    fitted = VeilboostRegressor({"bank": ["change"], "telco": ["debt"]}, n_estimators=1).fit(table, table["debt"])
+    fitted = VeilboostRegressor({"bank": ["change"], "telco": ["debt"]}, n_estimators=1).fit(
+        table, table["debt"]
+    )
     with pytest.raises(DataError, match="'debt' is blank"):
         fitted.predict(table.assign(debt=np.nan))
     assert len(fitted.set_params(accept="debt").predict(table.assign(debt=np.nan))) == 200
