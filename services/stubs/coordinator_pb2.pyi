@@ -411,7 +411,7 @@ class Job(_message.Message):
 
     @_builtins.property
     def matched(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """Of a left join: how many of its rows each partner has."""
+        """Of a left join: how many of each partner's people take part."""
 
     def __init__(
         self,

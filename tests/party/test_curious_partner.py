@@ -196,7 +196,7 @@ def test_a_live_model_is_replaced_only_once_its_successor_is_approved(pair):
     assert f"veilboost owner approve --model {new.id}" in waiting.stage
     assert pair.api.model("live").id == old.id
     assert score() == pytest.approx(PEOPLE.xgboost_scores({"rounds": 1})["person-1"], abs=1e-4)
-    assert pair.owner("telco").decide_model("live", True).id == new.id
+    assert pair.owner("telco").decide_model("live@2", True).id == new.id
     assert pair.wait(new).state == "succeeded"
     assert score() == pytest.approx(PEOPLE.xgboost_scores()["person-1"], abs=1e-4)
 
