@@ -45,8 +45,8 @@ class Monitor:
         values = [one.values for one in found.values()]
         if not self._ranked:
             return found, values[-1]
-        # With too few of a class the rank is constant, and the metric before it judges.
-        return found, values[-2] * Bits.input(self._session, [self._ranked.absent]) - values[-1]
+        *_, loss, rank = values  # With too few of a class there is no rank, and the loss judges.
+        return found, (loss + rank) * Bits.input(self._session, [self._ranked.absent]) - rank
 
     def _measure(self) -> tuple[list[list[Activation]], dict[str, Aggregate]]:
         session = self._session

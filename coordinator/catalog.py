@@ -46,6 +46,7 @@ class Catalog:
         """`sees` says from its data sets whether the caller may know of a model."""
         if (found := self.find(model)) and sees(found[0].datasets):
             return found
+        self._fresh.clear()  # its parts may have been put back by hand
         name, version = split_version(model)
         others = ", ".join(other.reference for other in self._store.named(name) if sees(other.datasets))
         if not others:

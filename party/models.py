@@ -174,7 +174,8 @@ class ModelStore:
         ]
 
     def _jobs(self, folder: Folder) -> list[str]:
-        return [path.stem for path in (self._state / folder).glob("*.part")]
+        """Raises if the folder is gone, which is not the same as empty."""
+        return [path.stem for path in (self._state / folder).iterdir() if path.suffix == ".part"]
 
     def _checkpoint_headers(self) -> list[Header]:
         headers = []

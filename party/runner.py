@@ -12,6 +12,7 @@ from veilboost.party.attempt import PartyAttempt
 from veilboost.party.audit import AttemptAudit
 from veilboost.party.links import Links
 from veilboost.party.service import Party
+from veilboost.party.tables.cells import TOO_LARGE
 from veilboost.services.errors import ServiceError
 from veilboost.services.logs import note
 from veilboost.services.memory import release_memory_soon
@@ -83,7 +84,7 @@ def _public(name: str, error: Exception) -> ServiceError:
             return ServiceError("data", error.kind)
         case OwnDataError():
             text = f"{name} cannot use its data set: {error.kind}; its owner's log has the details"
-            return ServiceError("data", text, name)
+            return ServiceError("capacity" if error.kind == TOO_LARGE else "data", text, name)
         case StoppedError():
             return stopped()
         case RangeError():

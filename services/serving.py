@@ -25,6 +25,7 @@ Context = grpc.ServicerContext
 Admit = Callable[[str, Context], None]  # raises unless the caller may use the named service
 
 MAX_CALLS = 256
+_STOP_SECONDS = 2
 STANDARD_SERVICES = (health.SERVICE_NAME, reflection.SERVICE_NAME)
 
 
@@ -147,7 +148,7 @@ def listening(
         yield
     finally:
         checks.enter_graceful_shutdown()
-        server.stop(grace=None)
+        server.stop(grace=0).wait(_STOP_SECONDS)  # a caller that has fallen silent would hold it for minutes
 
 
 class _Member(party_pb2_grpc.MemberServicer):

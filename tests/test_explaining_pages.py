@@ -2,9 +2,11 @@
 
 import pandas as pd
 
+from tests.extent import long
 from tests.snippets import blocks, run
 
 
+@long
 def test_the_commands_and_snippets_run_and_xgboost_gives_the_same_scores(tmp_path):
     output = "".join(run(*block, tmp_path) for block in blocks("docs/validation.md"))
     assert output.count("The partners' columns help") == 2

@@ -12,6 +12,7 @@ from sklearn.metrics import mean_tweedie_deviance, root_mean_squared_error
 
 from tests.boosting.evaluation.support import validated
 from tests.boosting.oracle import make_data, score
+from tests.extent import long
 from tests.snippets import ROOT, blocks, run
 from veilboost.boosting.params import OBJECTIVES
 
@@ -31,6 +32,7 @@ def test_the_readme_alone_gets_new_rows_scored(tmp_path):
     assert "<Model risk: binary:logistic, 5 rounds" in follow("docs/python.md", tmp_path)
 
 
+@long
 def test_the_quick_start_ends_with_a_model_that_xgboost_scores_alike(tmp_path):
     output = follow("docs/quickstart.md", tmp_path)
     assert "AUC" in output and "late_bills" in output and "nobody is unknown" in output
@@ -51,6 +53,7 @@ def test_the_quick_start_ends_with_a_model_that_xgboost_scores_alike(tmp_path):
     assert booster.inplace_predict(joined) == pytest.approx(scores["score"].to_numpy(), abs=1e-5)
 
 
+@long
 def test_the_example_runs(tmp_path):
     assert "Online, A1 scores 0." in run("python", (ROOT / "examples/credit_risk.py").read_text(), tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.json", "report.html"]

@@ -17,7 +17,7 @@ from veilboost.party.tables.parquet import days
 from veilboost.party.tables.shards import FileShard, Shard, unreadable
 from veilboost.party.tables.text import MISSING_WORDS, PADDING, normalise
 
-TOO_LARGE = "a data set too large for its party's memory"
+TOO_LARGE = "a data set too large for its party"
 
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,

@@ -102,7 +102,7 @@ def _check_size(shards: Sequence[FileShard], columns: int, max_bytes: float | No
     most, rows = min(MAX_ROWS, int((max_bytes or 2**62) / row_bytes)), 0
     for shard in shards:
         if (rows := rows + shard.count(most - rows)) > MAX_ROWS:
-            raise OwnDataError("too many rows", f"A data set may have {MAX_ROWS:,} rows. Export fewer.")
+            raise OwnDataError(TOO_LARGE, f"A data set may have {MAX_ROWS:,} rows. Export fewer.")
         if rows > most:
             raise OwnDataError(
                 TOO_LARGE,

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import typer
 
+from tests.extent import long
 from tests.servers import HUB, eventually
 from veilboost.cli import app
 from veilboost.cli.tables import make_datasets
@@ -163,6 +164,7 @@ def test_help_loads_no_large_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
+@long
 def test_the_demo_shows_that_the_partners_columns_help(cli):
     alone, joint = map(float, re.findall(r"AUC +(0\.\d+)", cli("demo").out))
     assert 0.6 < alone < joint - 0.1

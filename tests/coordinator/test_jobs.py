@@ -33,7 +33,8 @@ def test_a_job_reports_what_it_cost(cluster, trained):
         for party in cluster.parties
         for line in cluster.audit(party, trained.id)
     )
-    assert trained.traffic_bytes == audited + 6 * 400 * 16
+    # Each partner and the label party send a tag a row, and all three are sent a position.
+    assert trained.traffic_bytes == audited + 400 * (4 * 16 + 3 * 4)
     assert cluster.api.model("shared").id == trained.id
 
 

@@ -26,6 +26,7 @@ def test_a_party_that_never_started_is_named(rig):
     rig.assert_recovers(job)
 
 
+@long
 def test_a_dead_or_frozen_party_is_named_in_time_with_the_default_patience(tmp_path):
     with Rig(tmp_path, patience_seconds=CoordinatorConfig.model_fields["patience_seconds"].default) as rig:
         with rig.stopped_at("in a tree", "telco", 200) as job:

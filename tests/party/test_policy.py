@@ -18,7 +18,8 @@ from veilboost.services.errors import ServiceError
     ("setting", "value", "code", "says"),
     [
         ("max_jobs", 0, "refused", "max_jobs"),
-        ("max_memory_gib", 1e-6, "capacity", "cannot hold"),
+        ("max_memory_gib", 1e-6, "capacity", "too large"),
+        ("max_memory_gib", 1e-3, "capacity", "cannot hold"),
     ],
 )
 def test_a_partner_enforces_its_own_limits(cluster, setting, value, code, says):

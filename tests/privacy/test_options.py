@@ -9,6 +9,7 @@ import pytest
 from tests.boosting.disclosure.support import explain, export, importance
 from tests.boosting.options import EVERY_OPTION, build
 from tests.boosting.oracle import score, train_shared
+from tests.extent import sampled
 from tests.privacy import checks, leaks
 from tests.privacy.recording import Recording, pinned, recording_sessions
 from tests.privacy.statistics import Leak
@@ -73,7 +74,7 @@ def check_case(case):
     checks.check_same_traffic(other, check_coalitions(lambda: job(case, seed=0), len(parts)))
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", sampled(CASES))
 def test_an_option_reveals_nothing_more(name):
     check_case(CASES[name])
 

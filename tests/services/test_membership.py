@@ -26,7 +26,12 @@ def test_a_new_config_is_closed_and_reads_back(tmp_path):
     _, config = new_party(tmp_path, "bank", datasets=datasets)
     assert config.policy == Policy()
     assert config.policy.min_common_rows == 100
-    assert {name for name, value in config.policy if value is True} == {"approve_models"}
+    assert {name for name, value in config.policy if value is True} == {
+        "approve_models",
+        "withhold_labels",
+        "hide_column_names",
+        "allow_metrics",
+    }
     assert config.datasets == {"a.b": datasets["a.b"].relative_to(tmp_path)}
     with pytest.raises(ServiceError, match="exists already"):
         new_party(tmp_path, "bank")

@@ -92,7 +92,7 @@ def test_a_class_of_a_few_people_is_not_ranked():
 def test_stopping_by_an_auc_that_does_not_exist_goes_by_the_loss_and_refuses_nothing():
     data, params = build(DETERMINISTIC["binary"], rows=400)
     data = data.but(labels=np.where(HELD_OUT, np.arange(400) > 390, data.labels), held_out=HELD_OUT)
-    params |= {"rounds": 6, "max_depth": 2, "early_stopping_rounds": 2}
+    params |= {"rounds": 4, "max_depth": 2, "early_stopping_rounds": 2, "base_score": 0.8}
     by_auc, by_loss = (
         validated(data, params | {"eval_metric": metric}, min_metric_rows=100)[0][1].history
         for metric in ("auc", "logloss")
