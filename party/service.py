@@ -37,7 +37,7 @@ class Party:
         self.audit = AuditLog(state / AUDIT_FILE)
         self.ledger = Ledger(self.name, state / "party.db")
         self.models = ModelStore(self.name, state)
-        self.drift = DriftRecords(self.models)
+        self.drift = DriftRecords(self.models.drift_path)
         self.results = Results(self.name, state)
         self.custody = Custody(config, self.models, self.results, self.ledger, self.audit)
         self.attempts = ActiveAttempts(self.name)

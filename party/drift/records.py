@@ -1,14 +1,14 @@
 """What a party keeps about a model's use: the scores to compare with, and the breakages that it has met."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from veilboost.party.drift.profiles import Bins, Profile
-from veilboost.party.models import ModelStore
 from veilboost.services.errors import ServiceError
 from veilboost.services.files import write_file
 
@@ -23,14 +23,14 @@ class DriftRecord(BaseModel):
 
 
 class DriftRecords:
-    def __init__(self, models: ModelStore) -> None:
-        self._models, self._lock = models, threading.Lock()
+    def __init__(self, path_of: Callable[[str], Path]) -> None:
+        self._path_of, self._lock = path_of, threading.Lock()
         # By lookup job and column. They outlast a refresh of the tables, and not a restart.
         self.windows: dict[str, dict[tuple[str, str], Bins]] = {}
 
     @contextmanager
     def editing(self, model: str) -> Iterator[DriftRecord]:
-        path, record = self._models.drift_path(model), DriftRecord()
+        path, record = self._path_of(model), DriftRecord()
         with self._lock:
             # Without it nothing counts as accepted, which is safe.
             with suppress(FileNotFoundError, ValueError):

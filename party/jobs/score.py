@@ -16,7 +16,7 @@ from veilboost.boosting.prediction import Predictor, Scores
 from veilboost.party.alignment import Alignment
 from veilboost.party.attempt import PartyAttempt
 from veilboost.party.codes import codebook
-from veilboost.party.drift.monitor import DriftMonitor
+from veilboost.party.drift_monitor import DriftMonitor
 from veilboost.party.models import StoredPart
 from veilboost.party.tables import Table
 from veilboost.party.tables.scores import ScoreSheet
