@@ -12,6 +12,7 @@ import numpy as np
 from tests.privacy.recording import DEALER, Chunk, Noise, Secret, Seed, Step
 from tests.privacy.statistics import (
     check_distinct,
+    check_not_small,
     check_uncorrelated,
     check_uniform,
     improbable,
@@ -96,12 +97,16 @@ def _dealt(recording, honest):
 
 
 def _check_each_site(steps, what):
-    by_site = defaultdict(list)
+    by_site, narrow = defaultdict(list), defaultdict(list)
     for step in steps:
         by_site[step.site].append(step.dense)
+        if step.ring and step.bits % 64:  # packed into words, small elements no longer look small
+            narrow[step.site, min(step.bits, 64)].append(step.leading)
     assert by_site, "nothing was recorded"
     for site, messages in by_site.items():
         check_uniform(_joined(messages), f"{what} at {site}")
+    for (site, bits), messages in narrow.items():
+        check_not_small(_joined(messages), bits, f"{what} at {site}")
 
 
 def check_nothing_else_travels(recording):

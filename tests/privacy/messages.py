@@ -29,6 +29,10 @@ def _holds_tags(message):
     return message.DESCRIPTOR.name == "Step" and message.name == "bytes"
 
 
+def _is_inventory(message):
+    return message.DESCRIPTOR.name == "Step" and message.name == "Inventory"
+
+
 def _public_form(message):
     """The whole message, with random names, times and tags blanked."""
     if _holds_tags(message):
@@ -42,17 +46,22 @@ def check_same_messages(one, other):
     """Other data of the same shape changes nothing that the coordinator receives, or tells a party.
 
     So no split, column or other fact about the data is in those messages, under any encoding.
+    Inventories are left out: a coordinator that has just started asks for them on a timer, and they list
+    earlier models. Each model's record and shape are compared in its Sealed report.
     """
 
     def at_coordinator(recording):
-        return Counter(map(_public_form, _decoded(recording.members[HUB], "Empty", *_FROM_TOKEN_HOLDER)))
+        received = _decoded(recording.members[HUB], "Empty", *_FROM_TOKEN_HOLDER)
+        return Counter(_public_form(message) for message in received if not _is_inventory(message))
 
     def at_party(tape):
         commands = [_public_form(m) for m in _decoded(tape, "Chunk") if m.DESCRIPTOR.name == "Step"]
         return commands, [(aside.purpose, aside.direction, len(aside.data)) for aside in tape.of(Aside)]
 
     assert at_coordinator(one), "nothing was recorded"
-    require(at_coordinator(one) == at_coordinator(other), "the coordinator's messages depend on the data")
+    first, second = at_coordinator(one), at_coordinator(other)
+    differing = sorted((first - second) + (second - first))
+    require(not differing, f"the coordinator's messages depend on the data: {differing!r:.2000}")
     for party in one.members.keys() - {HUB}:
         same = at_party(one.members[party]) == at_party(other.members[party])
         require(same, f"{party}'s messages depend on the data")

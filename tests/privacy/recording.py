@@ -55,6 +55,13 @@ class Step(NamedTuple):
         return np.packbits(bits[: len(bits) // 64 * 64], bitorder="little").view(np.uint64)
 
     @property
+    def leading(self):
+        """Each integer element, or its top 64 bits if it has more."""
+        if self.bits <= 64:
+            return self.words
+        return self.words[1::2] << np.uint64(128 - self.bits) | self.words[::2] >> np.uint64(self.bits - 64)
+
+    @property
     def is_told(self):
         """Whether one party sends an output in plaintext."""
         return self.output is not None and len(self.senders) == 1

@@ -56,10 +56,16 @@ def check_uniform(words, what):
     histograms = np.array([np.bincount(column, minlength=256) for column in octets.T])
     require(not improbable(histograms @ _BITS_OF_BYTE, count, 1 / 2), f"{what}: not uniform, a bit is biased")
     require(not improbable(histograms, count, 1 / 256), f"{what}: not uniform, a byte is biased")
-    small = (sizes := _sizes(words))[sizes < 1 << max(_SCALES)]
-    for scale in _SCALES:
-        chance = (2 ** (scale + 1) - 1) / 2**64
-        require(not improbable((small < 1 << scale).sum(), count, chance), f"{what}: not uniform, too small")
+    check_not_small(words, 64, what)
+
+
+def check_not_small(elements, bits, what):
+    """As many elements lie near zero in the ring of so many bits as chance gives."""
+    sizes = _sizes(elements << np.uint64(64 - bits)) >> np.uint64(64 - bits)
+    small = sizes[sizes < 1 << max(_SCALES)]
+    for scale in (scale for scale in _SCALES if scale + 1 < bits):
+        near, chance = (small < 1 << scale).sum(), (2 ** (scale + 1) - 1) / 2**bits
+        require(not improbable(near, len(elements), chance), f"{what}: not uniform, too small")
 
 
 def check_distinct(words, what):
