@@ -1,4 +1,4 @@
-"""Time each option against the plain job on the real servers, for the table in docs/parameters.md.
+"""Time each option against the plain job on the real servers.
 
     python -m benchmarks.options [small|medium]
 

@@ -77,7 +77,7 @@ SomeSources = Annotated[
 Sources = Annotated[SomeSources, AfterValidator(_several)]
 Holdout = Annotated[
     float | None,
-    Field(gt=0, lt=1, description="The share of the common rows to validate on, and not train on."),
+    Field(gt=0, lt=1, description="The share of the rows to validate on, and not train on."),
 ]
 WithReasons = Annotated[
     bool, Field(description="Add each party's contribution to the scores, if all allow it.")
@@ -120,7 +120,7 @@ class TrainOptions(Request):
     )
     holdout: Holdout = None
     evaluations: Evaluations = ()
-    dry_run: bool = Field(default=False, description="Only count the common rows and estimate the cost.")
+    dry_run: bool = Field(default=False, description="Only count the rows and estimate the cost.")
 
     @model_validator(mode="after")
     def _check_evaluations(self) -> Self:
@@ -262,7 +262,7 @@ class ExportSpec(ModelSpec):
 
     @property
     def consents(self) -> list[Consent]:
-        return ["allow_metrics", "allow_export", "approved_model"]
+        return ["allow_export", "approved_model"]
 
     @property
     def uses(self) -> list[DataUse]:

@@ -253,7 +253,7 @@ def _describe_request(own: "OwnJob") -> None:
         f"Gives {own.label_party} the codes that count most against each person": own.codes,
         f"Gives {own.label_party} each of those codes' amounts": own.codes and own.reasons,
         "Sends IDs and scores through the coordinator": own.released,
-        "Only counts the common rows and estimates the cost": own.dry_run,
+        "Only counts the rows and estimates the cost": own.dry_run,
     }
     for text in (text for text, asked in asks.items() if asked):
         say(text)

@@ -35,7 +35,7 @@ class TrainFlags:
             Path | None, typer.Option(help="Write the validation as HTML. Implies --holdout 0.2.")
         ] = None,
         dry_run: Annotated[
-            bool, typer.Option("--dry-run", help="Only count the common rows, and estimate the cost.")
+            bool, typer.Option("--dry-run", help="Only count the rows, and estimate the cost.")
         ] = False,
         as_json: Json = False,
         **common: Any,
