@@ -22,8 +22,8 @@ SMALL, MEDIUM, LONG, BUREAU = (WORKLOADS[name] for name in ("small", "medium", "
 CASES = {
     "small": Case(SMALL, trees=20, peer="SS-XGB"),
     "medium": Case(MEDIUM, trees=10, peer="SGB", peer_trees=3),
-    "medium-link": Case(MEDIUM, trees=3, shaped=True, peer="SGB"),
-    "bureau-link": Case(replace(BUREAU, missing=0), trees=3, shaped=True, peer="SGB"),
+    "medium-link": Case(MEDIUM, trees=10, shaped=True, peer="SGB"),
+    "bureau-link": Case(replace(BUREAU, missing=0), trees=8, shaped=True, peer="SGB"),
     "long": Case(LONG),
     "holdout": Case(LONG, holdout=0.2),
     "subsample": Case(LONG, params={"subsample": 0.5}),

@@ -1,12 +1,14 @@
 """Real servers as child processes on loopback, and small tables for them."""
 
 import json
+import re
 import socket
 import sqlite3
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
 
+import httpx
 import numpy as np
 import pytest
 
@@ -149,6 +151,10 @@ class Cluster:
     def audit(self, name, job):
         lines = map(json.loads, (self.config(name).state / "audit.jsonl").read_text().splitlines())
         return [line for line in lines if line["job"] == job]
+
+    def waiting_lookups(self):
+        page = httpx.get(f"http://{self.metrics}", trust_env=False).text
+        return float(re.search(r"(?m)^veilboost_waiting_lookups (.*)", page)[1])
 
     def jobs_charged(self, party):
         with closing(sqlite3.connect(self.config(party).state / "party.db")) as database:

@@ -36,11 +36,6 @@ def pair(tmp_path_factory):
         yield cluster
 
 
-def await_waiting(pair, count):
-    line = f"veilboost_waiting_lookups {count}.0"
-    eventually(lambda: line in httpx.get(f"http://{pair.metrics}", trust_env=False).text)
-
-
 @pytest.mark.parametrize(
     ("kind", "fields"),
     [
@@ -70,7 +65,7 @@ def test_lookups_that_wait_on_a_broken_table_cost_one_read_and_block_nothing(pai
         try:
             answers = [pool.submit(rest.post, "/lookup", json=broken) for _ in range(44)]
             eventually(marker.exists)
-            await_waiting(pair, 44)
+            eventually(lambda: pair.waiting_lookups() == 44)
             assert rest.get("/jobs").status_code == 200
             assert rest.post("/lookup", json=broken | {"datasets": pair.datasets}).json()["rows"][0][
                 "matched"
@@ -131,7 +126,7 @@ def test_waiting_lookups_share_a_pass_and_a_bad_one_fails_alone(pair, tmp_path):
             answers = [pool.submit(ask, rows[0])]
             eventually(marker.exists)
             answers += [pool.submit(ask, row) for row in [*rows[1:], rows[0] | {"bank_first": "many"}]]
-            await_waiting(pair, 13)
+            eventually(lambda: pair.waiting_lookups() == 13)
         finally:
             marker.unlink(missing_ok=True)
     assert [answer.result() for answer in answers[:12]] == alone

@@ -67,6 +67,17 @@ def check_same_messages(one, other):
         require(same, f"{party}'s messages depend on the data")
 
 
+def check_same_commands(one, other, party):
+    """The coordinator tells the party the same, positions included."""
+
+    def commands(recording):
+        steps = (m for m in _decoded(recording.members[party], "Chunk") if m.DESCRIPTOR.name == "Step")
+        return [step.body if _holds_tags(step) else _public_form(step) for step in steps]
+
+    assert commands(one), "nothing was recorded"
+    require(commands(one) == commands(other), f"{party}'s commands depend on who matched")
+
+
 def check_same_audit(one, other):
     """Two audit logs differ only in times, random names, their chain, and who first noticed a lost link."""
 

@@ -4,15 +4,16 @@ import secrets
 from contextlib import nullcontext
 from functools import cache, partial
 
+import numpy as np
 import pytest
 
 from tests.privacy import checks, leaks, messages
 from tests.privacy.recording import pinned
 from tests.privacy.scenario import CATEGORY, ID, PARAMS, RecordedCluster, tables
 from tests.privacy.statistics import Leak
-from tests.servers import HUB
+from tests.servers import HUB, eventually
 from tests.wrapped import order
-from veilboost.services.api import DiscloseRequest, ScoreRequest
+from veilboost.services.api import DiscloseRequest, LookupRequest, ScoreRequest
 
 ROWS = 5003  # more than one block of the lattice, and prime, so that only row-sized messages divide by it
 FEW_ROWS = 701
@@ -135,6 +136,35 @@ def test_validation_and_consented_openings_keep_to_the_table(watched):
     messages.check_tags_fresh(recording)
     messages.check_coordinator_is_blind(recording, ids)
     messages.check_no_foreign_text(recording, watched.folders, watched.private_texts())
+
+
+def test_a_left_join_and_rows_in_a_request_do_not_show_who_matched(watched):
+    ids, offered = tables(watched.parties, FEW_ROWS, False)
+    rows = [
+        {"id": text, "bank-column-number": 3, "bank-column-category": f"{CATEGORY}bank-1"} for text in ids[:4]
+    ]
+
+    def told(unknown):
+        """The telco lacks these people."""
+        known = ~np.isin(offered["telco"]["id"], unknown)
+        telco = {name: cells[known] for name, cells in offered["telco"].items()}
+        datasets = watched.offer_all("people", offered | {"telco": telco})
+        watched.begin()
+        job = watched.train(datasets, PARAMS, join="left")
+        answer = watched.owner("bank").lookup(LookupRequest(model=job.model, datasets=datasets, rows=rows))
+        assert [row.matched for row in answer.rows] == [True] * 4
+        eventually(lambda: not watched.waiting_lookups())
+        return watched.recorded()
+
+    one, other = told(ids[:200]), told(ids[-200:])
+    checks.check_same_traffic(one, other)
+    messages.check_same_commands(one, other, "bank")
+    checks.check_nothing_else_travels(one)
+    checks.check_outputs(one, len(rows))
+    messages.check_asides(one)
+    messages.check_no_tag_reaches_a_party(one)
+    messages.check_coordinator_is_blind(one, ids)
+    messages.check_no_foreign_text(one, watched.folders, watched.private_texts())
 
 
 class Leaky:
