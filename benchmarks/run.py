@@ -2,7 +2,7 @@
 
     python -m benchmarks.run [--only small medium ...] [--no-secretflow] [--steps]
 
-Run it alone: all processes share this machine's cores. The whole run takes about twelve minutes and 7 GiB. It
+Run it alone: all processes share this machine's cores. It takes about fifteen minutes and 7 GiB. It
 needs Linux, with `unshare`, `ip` and `tc`. With --steps it only counts the bytes of each protocol step.
 """
 
