@@ -1,7 +1,6 @@
 """Typed callers of the coordinator, a scoring endpoint and an owner's own party. All raise ServiceError."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import grpc
@@ -18,7 +17,7 @@ from veilboost.services.stubs import common_pb2, coordinator_pb2, owner_pb2
 from veilboost.services.stubs.coordinator_pb2_grpc import CoordinatorStub
 from veilboost.services.stubs.endpoint_pb2_grpc import EndpointStub
 from veilboost.services.stubs.owner_pb2_grpc import OwnerStub
-from veilboost.services.wire import P, error_of, from_message, to_message
+from veilboost.services.wire import P, calling, from_message, to_message
 
 
 class _Caller:
@@ -34,22 +33,15 @@ class _Caller:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
-        try:
-            yield
-        except grpc.RpcError as failure:
-            raise error_of(failure, self._member) from None
-
     def _do(self, method: Callable[..., Message], request: Message) -> Message:
-        with self._translated():
+        with calling(self._member):
             return method(request, metadata=self._metadata)
 
     def _get(self, method: Callable[..., Message], request: Message, kind: type[P]) -> P:
         return from_message(self._do(method, request), kind)
 
     def _stream(self, method: Callable[..., Any], request: Message) -> Iterator[Any]:
-        with self._translated():
+        with calling(self._member):
             call = method(request, metadata=self._metadata)
             try:
                 yield from call

@@ -15,7 +15,7 @@ from veilboost.services.stubs import party_pb2
 from veilboost.services.stubs.common_pb2 import DownloadRequest
 from veilboost.services.stubs.dealer_pb2_grpc import DealerStub
 from veilboost.services.stubs.party_pb2_grpc import PartyStub, PeerStub
-from veilboost.services.wire import error_of, from_message, receive_steps, send_step, to_message
+from veilboost.services.wire import calling, error_of, from_message, receive_steps, send_step, to_message
 
 _ANSWER_SECONDS = 3
 
@@ -28,19 +28,12 @@ class _MemberCaller:
     def _channel(self) -> grpc.Channel:
         return self._channels.to(self._member)
 
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
-        try:
-            yield
-        except grpc.RpcError as failure:
-            raise error_of(failure, self._member) from None
-
 
 class PartyCaller(_MemberCaller):
     """For the coordinator, but for `stream`, which is for the other parties."""
 
     def describe(self) -> Description:
-        with self._translated():
+        with calling(self._member):
             return from_message(PartyStub(self._channel).Describe(Empty(), _ANSWER_SECONDS), Description)
 
     def inventory(self) -> Inventory:
@@ -54,7 +47,7 @@ class PartyCaller(_MemberCaller):
         return call, self._steps(call)
 
     def settle(self, order: Order) -> None:
-        with self._translated():
+        with calling(self._member):
             PartyStub(self._channel).Settle(to_message(order, party_pb2.Order), _ANSWER_SECONDS)
 
     def download(self, job: str, file: str, asked_by: str | None) -> Iterator[bytes]:
@@ -69,13 +62,13 @@ class PartyCaller(_MemberCaller):
     @contextmanager
     def _reading(self, call: Any) -> Iterator[Any]:
         try:
-            with self._translated():
+            with calling(self._member):
                 yield call
         finally:
             call.cancel()
 
     def _steps(self, call: Any) -> Iterator[Received]:
-        with self._translated():
+        with calling(self._member):
             yield from receive_steps(call, self._caller)
 
 
@@ -100,5 +93,5 @@ class DealerCaller(_MemberCaller):
         DealerStub(self._channel).Lookup.future(step).add_done_callback(ended)
 
     def refresh(self) -> None:
-        with self._translated():
+        with calling(self._member):
             DealerStub(self._channel).Refresh(Empty(), 4 * _ANSWER_SECONDS)

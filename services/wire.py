@@ -1,6 +1,7 @@
 """The edge where pydantic models become protobuf messages, and errors become gRPC statuses."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast, get_args
 
 import grpc
@@ -123,3 +124,12 @@ def error_of(failure: grpc.RpcError, member: str) -> ServiceError:
         f"{member} is unreachable, or its link was lost; check that it is running, or run `veilboost doctor`",
         member,
     )
+
+
+@contextmanager
+def calling(member: str) -> Iterator[None]:
+    """Turns a failed call to `member` into the ServiceError that it means."""
+    try:
+        yield
+    except grpc.RpcError as failure:
+        raise error_of(failure, member) from None
