@@ -1,6 +1,7 @@
 """Each round's metrics, and early stopping."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from veilboost.boosting.evaluation.rounding import LARGEST, POINT, Aggregate, op
 from veilboost.boosting.margins import Margins
 from veilboost.boosting.metrics import Activation, Metric
 from veilboost.boosting.objectives.base import Objective
+from veilboost.boosting.plans import TrainingPlan
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.gathering import Gathering
 from veilboost.mpc.rings import WIDE
@@ -25,7 +27,7 @@ class Monitor:
 
     def __init__(self, session: Session, objective: Objective, sets: Sequence[Margins]) -> None:
         self._session, self._objective, self._plan, self._sets = session, objective, objective.plan, sets
-        metrics = objective.metrics(self._plan.params)
+        self._key, metrics = object(), objective.metrics(self._plan.params)
         self._means = [
             (place, name, metrics[name], self._sums(margins, metrics[name]))
             for place, margins in enumerate(sets)
@@ -37,16 +39,17 @@ class Monitor:
         sums = [Linear.of(metric, sample) for sample in margins.samples.values()]
         return Sums(self._session, self._plan.label_party, margins.blocks, sums)
 
-    def measure(self) -> tuple[dict[str, Aggregate], Shared]:
+    def measure(self) -> tuple[dict[str, Aggregate], Aggregate]:
         """Shared values keyed like "train-logloss", and the one that judges, of which less is better."""
-        activations, found = self._session.repeat("metrics", self._measure)
+        activations, found = self._session.repeat(("metrics", self._key), self._measure)
         for margins, own in zip(self._sets, activations, strict=True):
             margins.activations = own
-        values = [one.values for one in found.values()]
+        values = [*found.values()]
         if not self._ranked:
             return found, values[-1]
         *_, loss, rank = values  # With too few of a class there is no rank, and the loss judges.
-        return found, (loss + rank) * Bits.input(self._session, [self._ranked.absent]) - rank
+        absent = Bits.input(self._session, [self._ranked.absent])
+        return found, replace(rank, values=(loss.values + rank.values) * absent - rank.values)
 
     def _measure(self) -> tuple[list[list[Activation]], dict[str, Aggregate]]:
         session = self._session
@@ -69,7 +72,9 @@ class Monitor:
     def report(self, found: dict[str, Aggregate]) -> dict[str, float]:
         """Rounded at the label party, and empty at the others."""
         label_party = self._plan.label_party
-        values = self._session.repeat("report", lambda: open_rounded(label_party, [*found.values()]))
+        values = self._session.repeat(
+            ("report", self._key), lambda: open_rounded(label_party, [*found.values()])
+        )
         told = {name: float(value[0]) for name, value in zip(found, values, strict=True)}
         if self._ranked and self._ranked.absent:
             told.popitem()
@@ -103,8 +108,8 @@ class EarlyStopping:
     The label party learns whether each round is the best so far. The others are told only when to stop.
     """
 
-    def __init__(self, session: Session, objective: Objective, judged: Sequence[Margins]) -> None:
-        self._session, self._plan, self._judged = session, objective.plan, judged
+    def __init__(self, session: Session, plan: TrainingPlan, judged: Sequence[Margins]) -> None:
+        self._session, self._plan, self._judged, self._key = session, plan, judged, object()
         self._best = Shared.public(session, LARGEST, POINT, WIDE)
         self._best_rounds = 0
         self.best_margins = [margins.by_block for margins in judged]
@@ -112,15 +117,18 @@ class EarlyStopping:
 
     def observe(self, value: Shared, rounds: int) -> None:
         session, label_party, params = self._session, self._plan.label_party, self._plan.params
-        if session.repeat("stopping", lambda: self._compare(value)):
+        if session.repeat(("stopping", self._key), lambda: self._compare(value)):
             self._best_rounds = rounds
         ended = rounds == params.rounds or rounds - self._best_rounds >= (params.early_stopping_rounds or 0)
         # Dart has reweighted the earlier trees, so it cannot go back to its best round.
         kept = np.array([ended * (rounds if params.rate_drop else self._best_rounds)], np.uint64)
         self.kept = int(session.tell("stopping", label_party, None, kept)[0])
 
+    def _improves(self, change: Shared) -> Bits:
+        return change < -_NOISE
+
     def _compare(self, value: Shared) -> bool:
-        better = value - self._best < -_NOISE
+        better = self._improves(value - self._best)
         self._best += (value - self._best) * better
 
         self.best_margins = self._session.map(partial(self._choose, better), range(len(self._judged)))

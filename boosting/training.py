@@ -35,6 +35,18 @@ from veilboost.mpc.subset_sums import PrivateSubsets
 @dataclass(frozen=True)
 class RoundReport:
     metrics: dict[str, float]  # At the label party, keyed like "train-logloss" and "eval0-logloss".
+    judging: Aggregate | None  # The metric that early stopping goes by, still shared. Less is better.
+
+
+class Setup:
+    """What the parties exchange once for their rows and candidates. Any number of new models can share it."""
+
+    def __init__(self, session: Session, plan: TrainingPlan, binned: Binned, model: ModelPart) -> None:
+        self.router = Router(session, binned.values, plan.rows)
+        self.left_rows = self.router.keep(model)
+        self.candidates = PrivateSubsets(
+            session, Precision.of(plan).scheme, plan.candidates, plan.rows, binned.left_rows
+        )
 
 
 def declare(
@@ -68,7 +80,7 @@ def declare(
 
 
 class Trainer:
-    """Making one runs the set-up exchange. With `start`, training goes on from that model part."""
+    """Without `setup`, making one runs that exchange. With `start`, it goes on from that model part."""
 
     def __init__(
         self,
@@ -78,8 +90,10 @@ class Trainer:
         targets: Targets | None,
         start: ModelPart | None = None,
         evaluations: Sequence[Evaluation] = (),
+        setup: Setup | None = None,
     ) -> None:
         self._session, self._plan = session, plan
+        self._key = object()  # The dealer must not replay one model's steps for another in the same session.
         self._objective = objective = objective_class(plan.params.objective)(plan)
         if start and plan.rounds_done:
             model, binned = _carry_over(start.first_rounds(plan.rounds_done), binned, plan.rows)
@@ -93,9 +107,8 @@ class Trainer:
         link, width = self._model.link, plan.shape.leaves // 2 * plan.shape.leaf_size
         blocks = Blocks(session, plan.rows, max(2 * width, 16 * plan.outputs))
         names = ["train", "holdout"] if plan.held_out_rows else ["train"]
-        router = Router(session, binned.values, plan.rows)
-        left_rows = router.keep(self._model)
-        self._margins = [Margins(session, objective, router, blocks, names, targets, link)]
+        self.setup = setup = setup or Setup(session, plan, binned, self._model)
+        self._margins = [Margins(session, objective, setup.router, blocks, names, targets, link)]
         for number, (rows, evaluation) in enumerate(zip(plan.evaluation_rows, evaluations, strict=True)):
             router = Router(session, feature_values(binned.features, evaluation.columns, rows), rows)
             router.keep(self._model)
@@ -103,25 +116,22 @@ class Trainer:
             self._margins.append(
                 Margins(session, objective, router, own_blocks, [f"eval{number}"], evaluation.targets, link)
             )
-        candidates = PrivateSubsets(
-            session, objective.precision.scheme, plan.candidates, plan.rows, binned.left_rows
-        )
         context = Context(
             session,
             plan,
             objective.precision,
             binned,
             self._model.shape.stages[-1],
-            candidates,
-            left_rows,
+            setup.candidates,
+            setup.left_rows,
             blocks,
             targets is not None,
         )
         self._rounds = RoundGrower(context, objective, self._margins[0], targets, link)
         self._monitor = Monitor(session, objective, self._margins) if plan.metrics else None
-        self._validated = [self._margins[number] for number in plan.validated_sets]
+        self.validated = [self._margins[number] for number in plan.validated_sets]
         self._stopping = (
-            EarlyStopping(session, objective, self._validated) if plan.params.early_stopping_rounds else None
+            EarlyStopping(session, plan, self.validated) if plan.params.early_stopping_rounds else None
         )
         self._catch_up()
 
@@ -143,7 +153,7 @@ class Trainer:
     @property
     def judged(self) -> list[Judged]:
         """The plan's `validated_sets`, with the margins of the finished model."""
-        kept = self._stopping.best_margins if self._stopping else [one.by_block for one in self._validated]
+        kept = self._stopping.best_margins if self._stopping else [one.by_block for one in self.validated]
         return [
             Judged(
                 self._objective,
@@ -151,7 +161,7 @@ class Trainer:
                 [*one.samples.values()][-1],
                 one.held_out,
             )
-            for one, blocks in zip(self._validated, kept, strict=True)
+            for one, blocks in zip(self.validated, kept, strict=True)
         ]
 
     @property
@@ -167,16 +177,17 @@ class Trainer:
         dropped = self._drop_trees()
         weight = float(dart.tree_weights(plan, number + 1)[-1])
         kind = number == 0 and plan.params.first_tree == "label_party", weight == 1
-        key = "round", kind, self._margins[0].activations is None
+        key = "round", self._key, kind, self._margins[0].activations is None
         trees = session.repeat(key, lambda: self._rounds.grow(number, weight))
         added = range(len(self._model.trees), len(self._model.trees) + len(trees))
         self._model = self._reweighted(self._model.with_round(trees, {}), dropped)
         self._margins[0].add_trees(self._model, dropped)
         for margins in self._margins[1:]:
             margins.add_trees(self._model, [*dropped, *added])
-        metrics = self._monitor.report(self._measure(self._monitor)) if self._monitor else {}
+        found, judging = self._measure(self._monitor) if self._monitor else ({}, None)
+        metrics = self._monitor.report(found) if self._monitor else {}
         self._model = replace(self._model, history=(*self._model.history[:-1], metrics))
-        return RoundReport(metrics)
+        return RoundReport(metrics, judging)
 
     def _drop_trees(self) -> list[int]:
         dropped = dart.dropped_trees(self._plan, self._model.shape.rounds)
@@ -189,11 +200,11 @@ class Trainer:
             return dart.reweighted(self._session, self._plan, model, list(numbers))
         return model
 
-    def _measure(self, monitor: Monitor) -> dict[str, Aggregate]:
+    def _measure(self, monitor: Monitor) -> tuple[dict[str, Aggregate], Aggregate]:
         found, judging = monitor.measure()
         if self._stopping:
-            self._stopping.observe(judging, self._model.shape.rounds)
-        return found
+            self._stopping.observe(judging.values, self._model.shape.rounds)
+        return found, judging
 
     def _catch_up(self) -> None:
         """Add the stored trees to the margins. Their tables may carry dart's weights of later rounds.
