@@ -109,6 +109,7 @@ class Needs(Public):
     weighted: bool = Field(default=False, description="Whether the label party weights its rows.")
     outputs: int = Field(default=1, ge=1, le=MAX_OUTPUTS, description="Classes of a softmax, or else labels.")
     held_out_rows: int = Field(default=0, ge=0, le=MAX_ROWS, description="Which they are stays private.")
+    segmented: bool = Field(default=False, description="Whether they are also judged segment by segment.")
 
 
 class Declaration(Needs):
@@ -147,7 +148,9 @@ class TrainingPlan(Plan, Needs):
 
     def honours(self, party: int, own: Declaration) -> bool:
         """Whether this is a plan that `of` could have made from the party's declaration."""
-        from_labels = ("weighted", "outputs", "held_out_rows") if party == self.label_party else ()
+        from_labels = (
+            ("weighted", "outputs", "held_out_rows", "segmented") if party == self.label_party else ()
+        )
         return (
             party < len(self.candidates)
             and self.candidates[party] == own.candidates

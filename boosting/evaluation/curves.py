@@ -1,4 +1,6 @@
-"""The ROC and calibration curves, from sums over bands of rows by score. Equal scores stay in one band."""
+"""The ROC, calibration and gains, from sums over bands of rows by score. Equal scores stay in one band."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +17,21 @@ from veilboost.mpc.rings import NARROW, WIDE
 from veilboost.mpc.shared import Multiplicand, Shared
 
 Points = list[tuple[float, float]]
+Tenths = dict[int, tuple[float, float]]  # The mean score and label of those shown. 0 has the lowest scores.
 
 ROC_BANDS = 20
 CALIBRATION_BANDS = 10
 _LEAST_BAND = 2.0**-20
 _LEAST_UNIT = 1e-3  # Against the sizes of a score's slope and intercept.
 _SLOPE_POINT, _INVERSE_POINT = 52, 30
+
+
+class Gain(NamedTuple):
+    """A band's mean score, and the shares of the negatives and of the positives in it and above it."""
+
+    score: float | None
+    negatives: float
+    positives: float
 
 
 def _up_to_bands(blocks: Blocks, places: Shared, values: Shared, bands: int) -> Shared:
@@ -35,41 +46,63 @@ def _up_to_bands(blocks: Blocks, places: Shared, values: Shared, bands: int) -> 
 
 
 def roc(label_party: int, blocks: Blocks, sample: Sample, places: Shared) -> Points:
-    """False and true positive rates, rising. With several outputs, their means."""
+    """False and true positive rates at each band's edge, rising. With several outputs, their means."""
     classes = Shared.input(places.session, sample.by_class() * sample.per_ranked, SHARE_POINT)
     above = 1 - _up_to_bands(blocks, places, classes, ROC_BANDS)[-2::-1].widened().at(POINT)
-    (rates,) = open_rounded(label_party, [Aggregate(above.reshape(-1), sample.step)])
-    points = [(0.0, 0.0), *map(tuple, rates.clip(0, 1).reshape(-1, 2).tolist()), (1.0, 1.0)]
-    return list(dict.fromkeys(points)) if sample.ranked.any() else []
+    (rates,) = open_rounded(label_party, [shares := Aggregate(above.reshape(-1), sample.step)])
+    rates[rates > 1 - shares.rounding(1)] = 1  # The grid has no point there.
+    points = [(0.0, 0.0), *map(tuple, rates.clip(0).reshape(-1, 2).tolist()), (1.0, 1.0)]
+    return points if sample.ranked.any() else []
+
+
+def gains(roc: Points, tenths: Tenths) -> list[Gain]:
+    """From the highest scores down. It opens nothing: a band ends at a point of the ROC curve.
+
+    A tenth with too few people for a point of its own joins a neighbour, which then has no mean score.
+    """
+    edges, bands, start = roc[:: -ROC_BANDS // CALIBRATION_BANDS], [], (0.0, 0.0)
+    for tenth in sorted(tenths, reverse=True):
+        stop = edges[0 if tenth == min(tenths) else tenth]
+        alone = (start, stop) == (edges[tenth + 1], edges[tenth])
+        bands.append(Gain(tenths[tenth][0] if alone else None, *stop))
+        start = stop
+    return bands
+
+
+def score_scale(objective: Objective, sample: Sample) -> tuple[float, float]:
+    """Where mean scores are counted from, and in what unit. For numbers, the labels' mean and spread."""
+    truth = sample.truth
+    if objective.task != "regression" or not truth.known:
+        return 0.0, 1.0
+    slope, intercept = objective.score_line(truth.offset, truth.scale)
+    centre, weights = float(sample.mean_labels.mean()), sample.weights / len(truth.labels)
+    sizes = np.abs(truth.labels - centre), _LEAST_UNIT * (slope + np.abs(intercept - centre))
+    return centre, max(float(np.broadcast_to(weights * size, truth.labels.shape).sum()) for size in sizes)
 
 
 def calibration(
     objective: Objective, blocks: Blocks, sample: Sample, places: Shared, scores: Shared
-) -> tuple[Points, float]:
+) -> tuple[Tenths, float]:
     """The mean score and label in each tenth, and their mean distance. Each output has tenths of its own.
 
-    Numbers are counted from the mean label, in units of their spread. That keeps a band's mean below 2^40.
+    In the units of `score_scale`, a band's mean is below 2^40.
     """
     truth, session = sample.truth, places.session
     weights = np.broadcast_to(sample.weights / len(places), places.shape)
     slope, intercept = objective.score_line(truth.offset, truth.scale)
-    centre, unit = 0.0, 1.0
-    if objective.task == "regression" and truth.known:
-        centre = float(sample.mean_labels.mean())
-        sizes = np.abs(truth.labels - centre), _LEAST_UNIT * (slope + np.abs(intercept - centre))
-        unit = max(float((weights * size).sum()) for size in sizes)
+    centre, unit = score_scale(objective, sample)
     expected = (Shared.input(session, weights * slope / unit, _SLOPE_POINT, WIDE) * scores).rounded(
         SHARE_POINT
     )
     expected += Shared.input(session, weights * (intercept - centre) / unit, SHARE_POINT, WIDE)
     seen = Shared.input(session, weights * (truth.labels - centre) / unit, SHARE_POINT, WIDE)
-    points, distance = _by_tenths(objective, blocks, sample, places, expected, seen)
-    return [(centre + unit * x, centre + unit * y) for x, y in points], unit * distance
+    tenths, distance = _by_tenths(objective, blocks, sample, places, expected, seen)
+    return {at: (centre + unit * x, centre + unit * y) for at, (x, y) in tenths.items()}, unit * distance
 
 
 def calibration_of_likeliest(
     objective: Objective, blocks: Blocks, sample: Sample, margin: Shared
-) -> tuple[Points, float]:
+) -> tuple[Tenths, float]:
     """The same for each row's likeliest class: its probability, and whether it is the right one."""
     session, weights = margin.session, sample.weights
 
@@ -91,7 +124,7 @@ def calibration_of_likeliest(
 
 def _by_tenths(
     objective: Objective, blocks: Blocks, sample: Sample, places: Shared, expected: Shared, seen: Shared
-) -> tuple[Points, float]:
+) -> tuple[Tenths, float]:
     """A band that ties leave with very few rows is not opened, since its mean would be their score."""
     session, label_party = places.session, objective.plan.label_party
     weights = Shared.input(
@@ -107,5 +140,5 @@ def _by_tenths(
     means = (sums[1:] * (inverse * shown)).rounded(POINT)
     distance = (gaps - gaps * (gaps < 0) * 2).sum(0).at(POINT)
     x, y, error = open_rounded(label_party, [Aggregate(one, sample.step) for one in (*means, distance)])
-    kept = shown.reveal("metrics", label_party)
-    return list(zip(x[kept].tolist(), y[kept].tolist(), strict=True)), float(error[0])
+    kept = np.flatnonzero(shown.reveal("metrics", label_party)).tolist()
+    return {tenth: (float(x[tenth]), float(y[tenth])) for tenth in kept}, float(error[0])

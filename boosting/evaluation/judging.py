@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.data import Floats
-from veilboost.boosting.evaluation import curves
-from veilboost.boosting.evaluation.curves import Points
+from veilboost.boosting.evaluation import curves, segments
+from veilboost.boosting.evaluation.curves import Gain, Points, Tenths
 from veilboost.boosting.evaluation.means import Functions, Linear, Sums, aggregate
 from veilboost.boosting.evaluation.ranking import Ranking, rank, rank_classes
 from veilboost.boosting.evaluation.rounding import POINT, Aggregate, open_rounded
@@ -50,7 +50,8 @@ class Judge:
     """Every party makes one, and all but the label party find nothing. `margin` is (outputs, rows)."""
 
     roc: Points
-    calibration: Points
+    _tenths: Tenths
+    _places: Shared  # (outputs, rows): each row's share of the weight that scores lower.
 
     def __init__(self, objective: Objective, sample: Sample, margin: Shared) -> None:
         self._objective, self._sample, self._session = objective, sample, margin.session
@@ -63,10 +64,24 @@ class Judge:
         else:
             self.measures = self._of_classes(margin, metrics[0])
 
+    @property
+    def calibration(self) -> Points:
+        return list(self._tenths.values())
+
+    @property
+    def gains(self) -> list[Gain]:
+        """Of one label of two classes."""
+        return curves.gains(self.roc, self._tenths) if self.roc and len(self._places) == 1 else []
+
+    def by_segment(self, slots: NDArray[np.intp]) -> segments.Figures:
+        return segments.measure(
+            self._objective, self._blocks, self._sample, self._places, self._functions, slots
+        )
+
     def _of_numbers(self, margin: Shared, metrics: list[Metric]) -> dict[str, Measurement]:
         objective, sample = self._objective, self._sample
-        places = rank(objective, margin, sample).places()[0]
-        self.roc, (self.calibration, _) = [], self._calibrate(places)
+        self._places = rank(objective, margin, sample).places()[0]
+        self.roc, (self._tenths, _) = [], self._calibrate()
         squares = self._functions(rmse := RootMeanSquare(objective))
         deviance = next((metric for metric in metrics if metric.is_deviance), None)
         found = {"deviance": self._mean(deviance)} if deviance else {}
@@ -79,24 +94,25 @@ class Judge:
     def _of_classes(self, margin: Shared, loss: Metric) -> dict[str, Measurement]:
         ranking = rank_classes(self._objective, margin, self._sample)
         places = ranking.places()
-        self.roc = curves.roc(self._label_party, self._blocks, self._sample, places[0])
+        self._places = places[0]
+        self.roc = curves.roc(self._label_party, self._blocks, self._sample, self._places)
         if self._objective.task == "binary":
             found = {
                 "auc": self._auc(ranking, places),
                 "ks": self._by_output(ranking.ks(), self._sample.ranked)[0],
             }
-            self.calibration, error = self._calibrate(places[0])
+            self._tenths, error = self._calibrate()
         else:
             found = {"accuracy": self._mean(MultiError()).complement(), "auc": self._auc(ranking, places)}
-            self.calibration, error = curves.calibration_of_likeliest(
+            self._tenths, error = curves.calibration_of_likeliest(
                 self._objective, self._blocks, self._sample, margin
             )
         return found | {"logloss": self._mean(loss), "calibration": Measurement(error)}
 
-    def _calibrate(self, places: Shared) -> tuple[Points, float]:
+    def _calibrate(self) -> tuple[Tenths, float]:
         scores = self._blocks.map(lambda block: self._objective.shared_scores(self._activations[block]), 64)
         return curves.calibration(
-            self._objective, self._blocks, self._sample, places, Shared.concatenate(scores, 1)
+            self._objective, self._blocks, self._sample, self._places, Shared.concatenate(scores, 1)
         )
 
     def _functions(self, metric: Metric) -> Functions:

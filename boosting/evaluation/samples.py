@@ -29,7 +29,7 @@ class Sample:
     truth: Truth
     weights: Floats
     persons: NDArray[np.intp]  # A number for each row. The guards count a person's rows as one.
-    heaviest: float = 0.0  # The most that a person counts for: the weight, or 1 if a few decide a metric.
+    pulls: tuple[Floats, ...] = ()  # Each (outputs, rows): how far a row's margin can move a metric.
     least_rows: int = 0
     name: str = ""
 
@@ -43,24 +43,41 @@ class Sample:
         first_margins: Floats,
     ) -> "Sample":
         """At the label party."""
-        least, weights = max(objective.plan.min_metric_rows, 1), weights / (weights.sum() or 1)
-        each = _by_person(weights, persons)
-        if (effective := round(1 / float(each @ each)) if each.any() else 0) < least:
+        least, pulls = max(objective.plan.min_metric_rows, 1), objective.pulls(truth.labels, first_margins)
+        sample = Sample(truth, weights / (weights.sum() or 1), persons, tuple(pulls), least, name)
+        if sample.people < least:
             raise OwnDataError(
                 "too few rows behind a metric",
-                f"the weights of the {name} rows are worth {effective:,} people of equal weight, and the "
-                f"parties' policies need {least:,}; add people or even out the weights",
+                f"the weights of the {name} rows are worth {sample.people:,} people of equal weight, and "
+                f"the parties' policies need {least:,}; add people or even out the weights",
             )
-        pulls = objective.pulls(truth.labels, first_margins)
-        dominated = any(_is_dominated(_by_person(np.abs(pull) * weights, persons)) for pull in pulls)
-        return Sample(truth, weights, persons, 1 if dominated else each.max(), least, name)
+        return sample
 
     @staticmethod
     def blank(outputs: int, rows: int) -> "Sample":
         return Sample(Truth.blank(outputs, rows), np.zeros(rows), np.zeros(rows, np.intp))
 
     def __getitem__(self, rows: NDArray[np.intp]) -> "Sample":
-        return replace(self, truth=self.truth[rows], weights=self.weights[rows], persons=self.persons[rows])
+        own = self.truth[rows], self.weights[rows], self.persons[rows]
+        return Sample(*own, tuple(pull[:, rows] for pull in self.pulls), self.least_rows, self.name)
+
+    def within(self, chosen: NDArray[np.bool_]) -> "Sample":
+        """The same rows, of which only the chosen ones have a weight."""
+        weights = self.weights * chosen
+        return replace(self, weights=weights / (weights.sum() or 1))
+
+    @property
+    def people(self) -> int:
+        """How many people of equal weight the rows are worth."""
+        each = _by_person(self.weights, self.persons)
+        return round(1 / float(each @ each)) if each.any() else 0
+
+    @cached_property
+    def heaviest(self) -> float:
+        """The most that a person counts for: the weight, or 1 if a few decide a metric."""
+        if any(_is_dominated(_by_person(np.abs(pull) * self.weights, self.persons)) for pull in self.pulls):
+            return 1
+        return float(_by_person(self.weights, self.persons).max())
 
     @property
     def step(self) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from veilboost.boosting.evaluation import segments
 from veilboost.boosting.evaluation.judging import Judge
 from veilboost.boosting.evaluation.ranking import rank_classes
 from veilboost.boosting.evaluation.rounding import Aggregate, open_rounded
@@ -35,6 +36,14 @@ class Judged:
 
 
 @dataclass(frozen=True)
+class Segmented:
+    named: list[int]  # The segment in each of the first slots. The next slot pools the others.
+    slots: NDArray[np.intp]  # Each held-out row's.
+    joint: segments.Figures
+    alone: segments.Figures
+
+
+@dataclass(frozen=True)
 class Contest:
     """The joint model against the label party's own, on the held-out rows."""
 
@@ -42,6 +51,7 @@ class Contest:
     alone: Judge
     intervals: dict[str, tuple[float, float]]  # 95% confidence intervals of joint - alone.
     sample: Sample
+    segments: Segmented | None = None
 
 
 @dataclass
@@ -52,13 +62,22 @@ class Findings:
     metrics: dict[str, float] = field(default_factory=dict)  # Keyed like "eval0-auc".
 
 
-def validate(session: Session, plan: TrainingPlan, sets: Sequence[Judged], alone: Judged | None) -> Findings:
-    """`sets` are those of `plan.validated_sets`. The label party brings its own model's held-out margins."""
+def validate(
+    session: Session,
+    plan: TrainingPlan,
+    sets: Sequence[Judged],
+    alone: Judged | None,
+    segment_of: NDArray[np.intp] | None = None,
+) -> Findings:
+    """`sets` are those of `plan.validated_sets`.
+
+    The label party brings its own model's held-out margins and, if the plan is segmented, each row's segment.
+    """
     findings = Findings()
     for number, rows in zip(plan.validated_sets, sets, strict=True):
         margin = Shared(session, rows.margins, MARGIN_POINT)
         if number == 0:
-            findings.contest = _contest(rows, margin, alone)
+            findings.contest = _contest(rows, margin, alone, segment_of)
             continue
         ranking, names = rank_classes(rows.objective, margin, rows.sample), plan.params.ranking_metrics
         totals = [
@@ -71,7 +90,9 @@ def validate(session: Session, plan: TrainingPlan, sets: Sequence[Judged], alone
     return findings
 
 
-def _contest(rows: Judged, margin: Shared, alone: Judged | None) -> Contest | None:
+def _contest(
+    rows: Judged, margin: Shared, alone: Judged | None, segment_of: NDArray[np.intp] | None
+) -> Contest | None:
     plan = rows.objective.plan
     gathering = Gathering(margin.session, plan.label_party, rows.held_out, plan.held_out_rows)
     sample, rival = rows.sample[gathering.rows], None
@@ -86,7 +107,13 @@ def _contest(rows: Judged, margin: Shared, alone: Judged | None) -> Contest | No
             reach = _DEVIATIONS * joint.deviation(one, other) + one.rounding
             if other and one.value is not None and other.value is not None:
                 intervals[name] = one.value - other.value - reach, one.value - other.value + reach
-    return Contest(joint, rival, intervals, sample) if rival else None
+    segmented = None
+    if plan.segmented:
+        codes = np.zeros_like(gathering.rows) if segment_of is None else segment_of[gathering.rows]
+        named, slots = segments.pool(sample, codes)
+        figures = joint.by_segment(slots)
+        segmented = Segmented(named, slots, figures, rival.by_segment(slots)) if rival else None
+    return Contest(joint, rival, intervals, sample, segmented) if rival else None
 
 
 def deal_validation(session: DealerSession, plan: TrainingPlan) -> None:

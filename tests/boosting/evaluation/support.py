@@ -12,7 +12,7 @@ from veilboost.boosting.training import Trainer, deal_training, declare
 from veilboost.mpc.memory import run_in_memory
 
 
-def validated(data, params, parties=2, evaluations=(), min_metric_rows=0, leader=1):
+def validated(data, params, parties=2, evaluations=(), min_metric_rows=0, leader=1, segments=None):
     """The parts, what the label party finds, and what was opened. The label party has the first columns."""
 
     def tables(rows):
@@ -28,6 +28,7 @@ def validated(data, params, parties=2, evaluations=(), min_metric_rows=0, leader
         ],
         rows=len(data.table),
         label_party=leader,
+        segmented=segments is not None,
         params=public(params),
         evaluation_rows=[len(other.table) for other in evaluations],
     )
@@ -49,7 +50,8 @@ def validated(data, params, parties=2, evaluations=(), min_metric_rows=0, leader
     alone = train_alone(plan, binned[leader], targets)[0] if plan.held_out_rows else None
 
     def judge(session):
-        findings = validate(session, plan, judged[session.index], alone if session.index == leader else None)
+        own = (alone, segments) if session.index == leader else (None, None)
+        findings = validate(session, plan, judged[session.index], *own)
         shown[session.index].update(session.revealed)
         return findings
 

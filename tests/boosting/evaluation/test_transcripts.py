@@ -19,7 +19,8 @@ def test_a_validation_opens_nothing_but_rounded_aggregates(case):
     def job(seed):
         data, params = build(case | {"rounds": 1, "max_depth": 1}, seed, rows=300)
         held_out = np.random.default_rng(seed).permutation(300) < 100
-        return validated(data.but(held_out=held_out), params, leader=checks.LABEL_PARTY)
+        segments = np.arange(300) % (2, 40)[seed]  # Two that are shown, or more than there are slots.
+        return validated(data.but(held_out=held_out), params, leader=checks.LABEL_PARTY, segments=segments)
 
     other, _ = record(lambda: job(seed=1))
     checks.check_nothing_else_travels(other)
