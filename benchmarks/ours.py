@@ -18,6 +18,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.measurement import Timing, peak_memory
 from benchmarks.shaping import isolated
 from benchmarks.workloads import Case, Rows, Workload, generate
+from tests.children import Child
 from tests.servers import Cluster
 from veilboost.services.api import Job
 
@@ -25,7 +26,7 @@ from veilboost.services.api import Job
 @contextmanager
 def servers(parties: int) -> Iterator[Cluster]:
     names = [f"party{number}" for number in range(parties)]
-    with TemporaryDirectory() as folder, Cluster(Path(folder), names) as cluster:
+    with TemporaryDirectory() as folder, Cluster(Path(folder), names, child=Child) as cluster:
         yield cluster
 
 

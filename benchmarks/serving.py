@@ -22,6 +22,7 @@ from benchmarks.delays import SlowLink
 from benchmarks.measurement import table
 from benchmarks.ours import offer, succeeded
 from benchmarks.workloads import WORKLOADS, Rows, generate
+from tests.children import Child
 from tests.servers import HUB, Cluster
 from veilboost.services.api import LookupRequest
 from veilboost.services.callers import EndpointCaller
@@ -41,7 +42,9 @@ class Served:
         """With `like`, it has that one's model, and every link takes 20 ms each way."""
         names = [f"party{number}" for number in range(parties)]
         links = {"proxied": [*names, HUB], "proxy": SlowLink} if like else {}
-        self.cluster = cluster = Cluster(Path(stack.enter_context(TemporaryDirectory())), names, **links)
+        self.cluster = cluster = Cluster(
+            Path(stack.enter_context(TemporaryDirectory())), names, child=Child, **links
+        )
         address = stack.enter_context(closing(ReservedPort())).address
         config = cluster.config(names[0]).model_copy(update={"grpc": address})
         config.write(cluster.path(names[0]))

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import psutil
 
+from tests.children import Child
 from tests.servers import Cluster, People
 from veilboost.services.api import LookupRequest
 
@@ -61,7 +62,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--jobs", type=int, default=200)
     jobs, samples = parser.parse_args().jobs, []
-    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
+    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), child=Child) as cluster:
         datasets = cluster.offer_all("people", People(rows=ROWS).tables)
         print("Each cell is MiB / threads / open files.\n")
         print("| Jobs |", " | ".join(cluster.children), "|\n|---|" + "---|" * len(cluster.children))

@@ -15,8 +15,11 @@ class Child:
     def __init__(self, role: str, config: Path, log: Path) -> None:
         self.log = log
         log.touch(0o600)
-        with log.open("ab") as errors:
-            self.process = subprocess.Popen(
+        self.process = self._start(role, config)
+
+    def _start(self, role: str, config: Path) -> subprocess.Popen[bytes]:
+        with self.log.open("ab") as errors:
+            return subprocess.Popen(
                 [sys.executable, "-P", "-m", f"veilboost.{role}", str(config), SUPERVISED],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

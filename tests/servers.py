@@ -12,7 +12,8 @@ import httpx
 import numpy as np
 import pytest
 
-from tests.children import Child, stop_children
+from tests.children import stop_children
+from tests.forks import ForkedChild
 from veilboost.boosting.params import Params
 from veilboost.coordinator.config import CoordinatorConfig
 from veilboost.party.config import PartyConfig, Policy, SharedDataset
@@ -85,8 +86,16 @@ class Cluster:
     """Members in separate folders under `root`. The others reach those in `proxied` through a Proxy."""
 
     def __init__(
-        self, root, parties=("bank", "telco", "shop"), proxied=(), proxy=Proxy, policy=None, **coordinator
+        self,
+        root,
+        parties=("bank", "telco", "shop"),
+        proxied=(),
+        proxy=Proxy,
+        policy=None,
+        child=ForkedChild,
+        **coordinator,
     ):
+        self._child = child
         self.root, self.parties, self._policy = root, parties, policy or Policy.open()
         self._ports, self.children, self.proxies, self._owners = [], {}, {}, {}
         self.rest, self.grpc, self.metrics = self._port(), self._port(), self._port()
@@ -118,7 +127,9 @@ class Cluster:
 
     def start(self, *names):
         for name in names:
-            self.children[name] = Child(self.cards[name].role, self.path(name), self.root / name / "log")
+            self.children[name] = self._child(
+                self.cards[name].role, self.path(name), self.root / name / "log"
+            )
         for name in names:
             self.children[name].wait_ready()
         eventually(lambda: HUB not in self.children or self._reachable())

@@ -7,15 +7,15 @@ it handles its next message. The product has no hooks of its own.
 import functools
 import json
 import pkgutil
-import subprocess
 import sys
 import threading
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
 
-from veilboost.services.children import SUPERVISED
+from tests.forks import ForkedChild
 from veilboost.services.files import signature, write_file
+from veilboost.services.lifecycle import main
 
 ORDERS = "orders.json"
 DESERIALIZE = "grpc._common:deserialize"  # every message that a process receives passes through it
@@ -45,24 +45,11 @@ def give_orders(cluster, member, *orders):
     write_file(cluster.root / member / ORDERS, json.dumps(orders).encode())
 
 
-@contextmanager
-def launching():
-    """Servers that start within this block run under the launcher."""
-    real = subprocess.Popen
-
-    def popen(command, **settings):
-        *_, module, config, _ = command
-        launcher = [sys.executable, "-m", __name__, module, config, SUPERVISED]
-        return real(launcher, **settings | {"cwd": Path(__file__).parents[1]})
-
-    with mock.patch("subprocess.Popen", popen):
-        yield
+class PatchableChild(ForkedChild):
+    main = "tests.wrapped:serve"
 
 
-def _serve():
-    from veilboost.services.lifecycle import main
-
-    running = pkgutil.resolve_name(f"{sys.argv.pop(1)}.server:running")
+def serve(running):
     path, lock, patches, seen = Path(sys.argv[1]).with_name(ORDERS), threading.Lock(), ExitStack(), None
 
     def obey(original, *arguments):
@@ -78,7 +65,3 @@ def _serve():
 
     with wrapping(DESERIALIZE, obey):
         main(running)
-
-
-if __name__ == "__main__":
-    _serve()

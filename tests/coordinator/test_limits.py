@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from tests.faults.traps import trap
 from tests.servers import HUB, Cluster, People, eventually
-from tests.wrapped import give_orders, launching, order
+from tests.wrapped import PatchableChild, give_orders, order
 from veilboost.services.api import LookupRequest, TrainRequest
 
 PEOPLE = People(("bank", "telco"))
@@ -20,12 +20,11 @@ PAIR = ["bank/a", "telco/a"]
 
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
-    cluster = Cluster(tmp_path_factory.mktemp("limits"), ("bank", "telco"))
+    cluster = Cluster(tmp_path_factory.mktemp("limits"), ("bank", "telco"), child=PatchableChild)
     for member in cluster.cards:
         give_orders(cluster, member)
     headers = {"Authorization": f"Bearer {cluster.token}"}
     with (
-        launching(),
         cluster,
         httpx.Client(
             base_url=f"http://{cluster.rest}/v1", headers=headers, timeout=60, trust_env=False

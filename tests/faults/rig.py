@@ -6,7 +6,7 @@ import pytest
 
 from tests.faults.traps import Point, trap
 from tests.servers import HUB, Cluster, People, eventually
-from tests.wrapped import give_orders, launching, order
+from tests.wrapped import PatchableChild, give_orders, order
 from veilboost.party.audit import broken_lines
 from veilboost.services.api import ScoreRequest
 
@@ -43,7 +43,9 @@ STAGES = {
 
 class Rig(Cluster):
     def __init__(self, root, **coordinator):
-        super().__init__(root, PARTIES, proxied=[*PARTIES, HUB], rest=None, **coordinator)
+        super().__init__(
+            root, PARTIES, proxied=[*PARTIES, HUB], child=PatchableChild, rest=None, **coordinator
+        )
 
     def __enter__(self):
         super().__enter__()
@@ -54,10 +56,6 @@ class Rig(Cluster):
         self.expected = self.scores("earlier", self.datasets)
         assert self.expected == pytest.approx(self.people.xgboost_scores(PARAMS), abs=1e-4)
         return self
-
-    def start(self, *names):
-        with launching():
-            super().start(*names)
 
     def start_missing(self):
         if missing := self.cards.keys() - self.children.keys():

@@ -8,7 +8,7 @@ import numpy as np
 
 from tests.privacy.recording import Recording, losing_a_link, read_events, recording_server
 from tests.servers import HUB, Cluster, eventually
-from tests.wrapped import give_orders, launching, order
+from tests.wrapped import PatchableChild, give_orders, order
 from veilboost.party.models import StoredPart
 from veilboost.services.api import LookupRequest
 
@@ -56,13 +56,9 @@ class Story:
 
 class RecordedCluster(Cluster):
     def __init__(self, root):
-        super().__init__(root, rest=None)
+        super().__init__(root, child=PatchableChild, rest=None)
         self.folders = {name: root / name for name in self.cards}
         self._numbers = itertools.count()
-
-    def start(self, *names):
-        with launching():
-            super().start(*names)
 
     def begin(self, *orders, at_coordinator=()):
         """Give all members these orders and a new file to record in."""

@@ -1,0 +1,13 @@
+"""What the process of tests/forks.py loads before it forks any server."""
+
+import gc
+
+import tests.forks
+import tests.wrapped  # noqa: F401
+import veilboost.coordinator.rest
+import veilboost.coordinator.server
+import veilboost.party.server  # noqa: F401
+from veilboost.boosting.warmup import warm_up
+
+warm_up()
+gc.freeze()
