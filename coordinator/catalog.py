@@ -66,7 +66,7 @@ class Catalog:
         self._fresh.wait(self._started + _START_SECONDS - time.monotonic())
 
     def keep_fresh(self, stopping: threading.Event) -> None:
-        """Ask until every party has answered at once. After that, a party says when its parts change."""
+        """Ask until all parties answer at once, with no order under way. Then parties announce changes."""
         pause = 0.02
         while not stopping.wait(pause):
             pause = min(1.5 * pause, 1)
@@ -93,7 +93,8 @@ class Catalog:
             with self._hearing:
                 self._heard |= inventories.keys()
                 self._hearing.notify_all()
-            if current and len(inventories) == len(self._parties):
+            # A model with an order under way was passed over, and no party will announce it again.
+            if current and not unsettled and len(inventories) == len(self._parties):
                 self._fresh.set()
 
     def awaited_for(self, new: ModelInfo, older: ModelInfo) -> str | None:

@@ -2,11 +2,17 @@
 
 import shutil
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from unittest import mock
 
 import pytest
 
 from tests.servers import HUB, Cluster, People, eventually
+from veilboost.coordinator.catalog import Catalog
+from veilboost.coordinator.store import Store
+from veilboost.services.steps import Inventory
 
 PEOPLE = People(("bank", "telco"))
 LONG = {"rounds": 12, "max_depth": 2}
@@ -88,6 +94,24 @@ def test_a_model_is_unlisted_while_a_party_lacks_its_part_and_nothing_is_deleted
         part.rename(state / "models" / f"{job.id}.part")
     eventually(lambda: job.id in [model.id for model in pair.api.models()])
     assert_as_xgboost(pair, job.id)
+
+
+def test_a_part_that_goes_while_an_order_is_under_way_is_missed_afterwards(pair, tmp_path):
+    job = pair.train(pair.datasets, {"rounds": 1})
+    with closing(sqlite3.connect(pair.config(HUB).state / "coordinator.db")) as live:
+        live.execute("VACUUM INTO ?", [str(tmp_path / "copy.db")])
+    network, stopping = mock.Mock(), threading.Event()
+    network.party().inventory.return_value = Inventory(parts={}, versions={})
+    with closing(Store(tmp_path / "copy.db")) as store, ThreadPoolExecutor() as pool:
+        catalog, (model, _) = Catalog(store, network, pair.parties), store.find_model(job.id)
+        store.order_kept(model, store.versions(model.name))
+        catalog.refresh()
+        catalog.orders.settle()
+        pool.submit(catalog.keep_fresh, stopping)
+        try:
+            eventually(lambda: not store.find_model(job.id))
+        finally:
+            stopping.set()
 
 
 def test_checkpoints_of_different_attempts_are_not_mixed(pair, tmp_path):
