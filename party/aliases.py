@@ -1,0 +1,59 @@
+"""The names by which other members know a party's columns, in screening and in a job's choice of columns."""
+
+import hmac
+from collections.abc import Sequence
+
+from veilboost.boosting.errors import OwnDataError
+from veilboost.boosting.screening import MAX_ALIAS_BYTES
+from veilboost.party.codes import find_columns
+from veilboost.party.config import PartyConfig, SharedDataset
+from veilboost.party.policy import refusal
+from veilboost.party.tables.text import name_positions, shown
+from veilboost.services.names import split_column
+from veilboost.services.specs import JoinOptions
+
+
+def column_aliases(
+    config: PartyConfig, key: bytes, dataset: SharedDataset, columns: Sequence[str]
+) -> list[str]:
+    """The owner's choice, or else a digest under the party's key, against which no guess can be tested."""
+    chosen = {
+        column: alias
+        for name, alias in dataset.aliases.items()
+        for column in find_columns("aliases", name, columns, dataset)
+    }
+
+    def default(column: str) -> str:
+        if config.policy.hide_column_names or len(column.encode()) > MAX_ALIAS_BYTES:
+            return "var-" + hmac.digest(key, f"alias of {column}".encode(), "sha256").hex()[:12]
+        return column
+
+    owners: dict[str, str] = {}
+    for column in columns:
+        alias = chosen.get(column) or default(column)
+        if (other := owners.setdefault(alias, column)) != column:
+            raise OwnDataError(
+                "its config's `aliases` do not fit its columns",
+                f"the columns {shown(other)} and {shown(column)} both go by {shown(alias)}; change one alias",
+            )
+    return list(owners)
+
+
+def chosen_columns(
+    config: PartyConfig, key: bytes, dataset: SharedDataset, columns: Sequence[str], job: JoinOptions
+) -> set[str]:
+    """Those that the job's `include` and `exclude` leave."""
+    included, excluded = (
+        [found[1] for text in texts if (found := split_column(text, job.parties)) and found[0] == config.name]
+        for texts in (job.include, job.exclude)
+    )
+    aliases = column_aliases(config, key, dataset, columns) if included or excluded else []
+
+    def named(alias: str) -> list[str]:
+        if not (positions := name_positions(alias, aliases)):
+            text = f"it offers no column with the alias {shown(alias)}; `veilboost screen` lists the aliases"
+            raise refusal(config, text)
+        return [columns[position] for position in positions]
+
+    kept = {column for alias in included for column in named(alias)} or set(columns)
+    return kept - {column for alias in excluded for column in named(alias)}
