@@ -1,9 +1,9 @@
 """How well each column alone tells two classes apart, from one histogram that stays shared.
 
-A column's bins are its owner's private subsets of the rows, and what is summed is the label party's share of
-each class in each row. With p and q those sums for a bin, the information value is the sum of (p - q)·ln(p/q).
-The AUC is that of scoring each row by its bin's p/q: 1/2, plus half the sum of |p·q' - p'·q| over the pairs
-of bins. Neither depends on the order of the bins, so numbers, categories and missing values are treated alike.
+A column's bins are its owner's private subsets of the rows, and what is summed is each row's share of its
+class. With p and q the two classes' sums in a bin, the information value is the sum of (p - q)·ln(p/q). The
+AUC is that of scoring each row by its bin's p/q: 1/2, plus half the sum of |p·q' - p'·q| over the pairs of
+bins. Neither depends on the order of the bins, so numbers, categories and missing values are treated alike.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,11 +17,12 @@ from veilboost.boosting.binning import bin_columns
 from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.costs import Estimate
 from veilboost.boosting.data import Column, Floats, Targets
+from veilboost.boosting.disclosure.codebook import MAX_ALIAS_BYTES
 from veilboost.boosting.disclosure.nodes import nearest
 from veilboost.boosting.disclosure.plans import SLOT_STEP, Slots
 from veilboost.boosting.evaluation.samples import Sample
 from veilboost.boosting.metrics import Truth
-from veilboost.boosting.params import Params
+from veilboost.boosting.params import MAX_SCREENING_BINS, Params
 from veilboost.boosting.plans import MAX_PARTIES, Plan, Public
 from veilboost.mpc.dealer import DealerSession
 from veilboost.mpc.division import logarithm
@@ -31,9 +32,7 @@ from veilboost.mpc.session import Session
 from veilboost.mpc.shared import Shared
 from veilboost.mpc.subset_sums import PrivateSubsets, Subsets
 
-MAX_BIN = 32
 MAX_COLUMNS = 4096  # Of one party.
-MAX_ALIAS_BYTES = 120
 DECIMALS = 3
 
 _SPARE_BITS = 4  # Above a sum of at most 1.
@@ -57,7 +56,7 @@ class ScreeningNeeds(Public):
 
 
 class ScreeningPlan(Plan):
-    max_bin: int = Field(ge=2, le=MAX_BIN)
+    max_bin: int = Field(ge=2, le=MAX_SCREENING_BINS)
     needs: tuple[ScreeningNeeds, ...] = Field(min_length=2, max_length=MAX_PARTIES)
 
     @property
@@ -75,7 +74,8 @@ class ScreeningPlan(Plan):
         return next(
             one
             for one in SCHEMES
-            if 8 * one.deviation(len(self.needs), self.rows) < _MOST_NOISE * 2 ** (one.sent_bits - _SPARE_BITS)
+            if 8 * one.deviation(len(self.needs), self.rows)
+            < _MOST_NOISE * 2 ** (one.sent_bits - _SPARE_BITS)
         )
 
     @property
@@ -83,7 +83,9 @@ class ScreeningPlan(Plan):
         """The constants are bytes, fitted to measured jobs."""
         bins, scheme = sum(self.slots) * self.width, self.scheme
         memory = (256 << 20) + 20 * bins * scheme.degree + 64 * self.rows
-        each_link = (bins * scheme.degree + 4 * self.rows) * scheme.ring.bytes + bins * (4000 + 200 * self.width)
+        each_link = (bins * scheme.degree + 4 * self.rows) * scheme.ring.bytes + bins * (
+            4000 + 200 * self.width
+        )
         return Estimate(memory, memory, each_link * (len(self.needs) - 1))
 
 
@@ -106,15 +108,20 @@ def screen(
     floors = Shared.input(session, half_rows[:, None, None], sums.point)
     step = _PAIRS_AT_ONCE // plan.width**2
     found = session.map(
-        lambda start: _figures(sums[:, start : start + step], floors), range(0, sum(plan.slots), step), window=4
+        lambda start: _figures(sums[:, start : start + step], floors),
+        range(0, sum(plan.slots), step),
+        window=4,
     )
     whole = nearest(Shared.concatenate(found, axis=1).rounded(_FIGURE_POINT) * 10**DECIMALS, 0)
     opened = whole.reveal("screening figures", plan.label_party).clip(0) / 10**DECIMALS
-    figures = opened.T.tolist() if shares.any() else [(None, None)] * sum(plan.slots)
-    starts = np.cumsum([0, *plan.slots]).tolist()
+    figures = iter(opened.T.tolist() if shares.any() else [(None, None)] * sum(plan.slots))
     return [
-        {alias.decode(): Figures(*figures[slot], missing) for slot, (alias, missing) in enumerate(own, start) if alias}
-        for start, own in zip(starts, _list_columns(session, plan, columns), strict=False)
+        {
+            alias.decode(): Figures(value, auc, missing)
+            for (alias, missing), (value, auc) in zip(slots, figures, strict=False)
+            if alias
+        }
+        for slots in _list_columns(session, plan, columns)
         if targets
     ]
 
@@ -125,13 +132,13 @@ def deal_screening(session: DealerSession, plan: ScreeningPlan) -> None:
 
 
 def _class_shares(plan: ScreeningPlan, targets: Targets) -> Floats:
-    """(2, rows), each summing to 1. They are zeros where an AUC would be withheld, which no partner can tell."""
+    """(2, rows), each summing to 1. Too few people get zeros and no refusal, which a partner would see."""
     least = max(party.min_metric_rows for party in plan.needs)
     weights = targets.sample_weights / targets.sample_weights.sum()
     persons = np.arange(plan.rows) if targets.persons is None else targets.persons
     truth = replace(Truth.blank(1, plan.rows), labels=targets.labels)
-    each = np.bincount(persons, weights)
-    return Sample(truth, weights, persons, least_rows=least).by_class()[:, 0] * (round(1 / (each @ each)) >= least)
+    people = round(1 / float(np.square(np.bincount(persons, weights)).sum()))
+    return Sample(truth, weights, persons, least_rows=least).by_class()[:, 0] * float(people >= least)
 
 
 def _ranked(column: Column, max_bin: int) -> Column:
@@ -150,7 +157,9 @@ def _histogram(session: Session, plan: ScreeningPlan, columns: Sequence[Column],
     column, bins = np.divmod(np.arange(len(columns) * plan.width), plan.width)
     runs = np.stack([bins, bins + 1, 0 * bins, 0 * bins], axis=1)
     own = Subsets(binned.left_rows.buckets, np.full(len(columns), plan.width), column, runs)
-    subsets = PrivateSubsets(session, plan.scheme, [slots * plan.width for slots in plan.slots], plan.rows, own)
+    subsets = PrivateSubsets(
+        session, plan.scheme, [slots * plan.width for slots in plan.slots], plan.rows, own
+    )
     values = Shared.input(session, shares, subsets.ring.bits - _SPARE_BITS, subsets.ring)
     summation, blocks = subsets.summation(2, values.point), Blocks(session, plan.rows, 2)
     blocks.map(lambda block: summation.add(blocks.rows[block].start, values[:, blocks.rows[block]]))
@@ -176,7 +185,9 @@ def _figures(sums: Shared, floors: Shared) -> Shared:
     return Shared.stack(sums.session.together(information, auc))
 
 
-def _list_columns(session: Session, plan: ScreeningPlan, columns: Mapping[str, Column]) -> list[list[tuple[bytes, float]]]:
+def _list_columns(
+    session: Session, plan: ScreeningPlan, columns: Mapping[str, Column]
+) -> list[list[tuple[bytes, float]]]:
     """Each owner tells the label party its aliases, and their missing shares, for which it needs no label."""
     own = [(alias.encode(), round(np.isnan(one.values).mean(), DECIMALS)) for alias, one in columns.items()]
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from veilboost.model import OnlineScorer as OnlineScorer
     from veilboost.remote import RemoteFederation as RemoteFederation
     from veilboost.services.api import Job as Job
+    from veilboost.services.screening import Screening as Screening
 
 _EXPORTS = {
     "datasets": ["Dataset"],
@@ -38,6 +39,7 @@ _EXPORTS = {
     "model": ["Model", "OnlineScorer"],
     "remote": ["RemoteFederation"],
     "services.api": ["Job"],
+    "services.screening": ["Screening"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 

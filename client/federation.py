@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, Unpack
+from typing import Any, TypedDict, Unpack
 
 from veilboost.connection import Connection
 from veilboost.datasets import Dataset, Names, Tables
@@ -12,18 +12,30 @@ from veilboost.options import CommonKeywords
 from veilboost.progress import Progress
 from veilboost.services import api
 from veilboost.services.names import party_of
+from veilboost.services.screening import SCREENING_FILE, Screening
 
 DEFAULT_HOLDOUT = 0.2
 
 
-class TrainKeywords(CommonKeywords, total=False):
-    """With those that Python and each command take in forms of their own."""
-
+class JoinKeywords(TypedDict, total=False):
     label_party: str | None
-    continue_from: Model | str | None
-    evals: Sequence[Tables]
     id: Names
     label: Names
+    include: Sequence[str] | None
+    exclude: Sequence[str] | None
+
+
+class ScreenKeywords(JoinKeywords, total=False):
+    join: str | None
+    max_bin: int | None
+    request_key: str | None
+
+
+class TrainKeywords(CommonKeywords, JoinKeywords, total=False):
+    """With those that Python and each command take in forms of their own."""
+
+    continue_from: Model | str | None
+    evals: Sequence[Tables]
     holdout_by: str | None
 
 
@@ -45,7 +57,8 @@ class Federation(Connection):
         called `name` once the new one exists. `holdout` is a share of the rows to validate on. Each of
         `evals` gives other tables for per-round metrics, and a party that it omits brings its training table.
         In a local federation, `id` names every party's ID column, and `label` and `holdout_by` are columns of
-        the label party. `progress` may be a function that takes each `Job`.
+        the label party. `include` and `exclude` choose columns as PARTY.ALIAS, which `screen` lists.
+        `progress` may be a function that takes each `Job`.
         """
         return self.model(self.wait(self.submit(tables, params, **options), progress).id)
 
@@ -60,6 +73,34 @@ class Federation(Connection):
     ) -> api.Job:
         """Queue what `train` does, and return at once."""
         return self._submit(tables, params, options, dry_run=False)
+
+    def screen(
+        self, tables: Tables, *, progress: Progress = True, **options: Unpack[ScreenKeywords]
+    ) -> Screening:
+        """Each column's information value, AUC and missing share, for a label with two values.
+
+        A column gets at most `max_bin` bins, 10 by default. The other options are as in `train`. The job
+        waits until each partner has approved it, or has `allow_screening`.
+        """
+        job = self.submit_screening(tables, **options)
+        found = self.screening(job, progress=progress)
+        self.fetched(job)
+        return found
+
+    @translated()
+    def submit_screening(self, tables: Tables, **options: Unpack[ScreenKeywords]) -> api.Job:
+        """Queue what `screen` does, and return at once."""
+        _check_tables(tables)
+        fields = {name: value for name, value in options.items() if value is not None}
+        settings = _settings(tables, options.get("label_party") or next(iter(tables)), fields)
+        fields = {name: value for name, value in fields.items() if name not in ("id", "label")}
+        request = api.ScreenRequest.model_validate(fields | {"datasets": _unnamed(tables)})
+        with self.offer(tables, settings, ()) as datasets:
+            return self.coordinator.screen(request.model_copy(update={"datasets": datasets}))
+
+    def screening(self, job: api.Job | str, *, progress: Progress = False) -> Screening:
+        """Wait for a screening job. Its result needs the label party's config, or its `release_scores`."""
+        return Screening.model_validate_json(self.read(self.wait(job, progress), SCREENING_FILE))
 
     @translated()
     def model(self, name: str | None = None) -> Model:
@@ -94,8 +135,7 @@ class Federation(Connection):
     ) -> api.Job:
         if unknown := options.keys() - TrainKeywords.__annotations__.keys():
             raise InputError(f"{min(unknown)!r} is not an option; XGBoost's parameters go in `params`")
-        if not isinstance(tables, Mapping) or not tables:
-            raise InputError("give a dict with one table for each party, by the party's name")
+        _check_tables(tables)
         given = dict(params or {})
         if (rounds := options.get("rounds")) is not None and given.setdefault("rounds", rounds) != rounds:
             raise InputError("`rounds` is set twice, to different values")
@@ -103,11 +143,7 @@ class Federation(Connection):
         base = self.model(base) if isinstance(base, str) else base
         label_party = options.get("label_party") or (base.label_party if base else next(iter(tables)))
 
-        shared = {"id": options["id"]} if "id" in options else {}
-        settings: dict[str, dict[str, Any]] = {party: dict(shared) for party in (*tables, label_party)}
-        for setting in ("label", "holdout_by"):
-            if column := options.get(setting):
-                settings[label_party][setting] = column
+        settings = _settings(tables, label_party, options)
         self.private_params(given, settings, label_party)
         evals = options.get("evals") or ()
         if not all(isinstance(other, Mapping) and other.keys() <= tables.keys() for other in evals):
@@ -126,8 +162,7 @@ class Federation(Connection):
             )
 
         # The request is checked before any table is copied or any server started.
-        unnamed = [f"{party}/unnamed" for party in tables]
-        request(unnamed, [unnamed] * len(evals))
+        request(_unnamed(tables), [_unnamed(tables)] * len(evals))
         with ExitStack() as offers:
             datasets = offers.enter_context(self.offer(tables, settings, base.info.datasets if base else ()))
             evaluations = []
@@ -135,3 +170,20 @@ class Federation(Connection):
                 sources = (*datasets, *offers.enter_context(self.offer(other, {}, datasets)))
                 evaluations.append(list({party_of(source): source for source in sources}.values()))
             return self.coordinator.train(request(datasets, evaluations))
+
+
+def _check_tables(tables: object) -> None:
+    if not isinstance(tables, Mapping) or not tables:
+        raise InputError("give a dict with one table for each party, by the party's name")
+
+
+def _unnamed(tables: Tables) -> list[str]:
+    return [f"{party}/unnamed" for party in tables]
+
+
+def _settings(tables: Tables, label_party: str, options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """By party, the options that are settings of a local data set."""
+    shared = {"id": options["id"]} if "id" in options else {}
+    settings = {party: dict(shared) for party in (*tables, label_party)}
+    settings[label_party] |= {name: options[name] for name in ("label", "holdout_by") if options.get(name)}
+    return settings

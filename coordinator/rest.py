@@ -61,6 +61,10 @@ def _routes(coordinator: Coordinator, tokens: Tokens) -> APIRouter:
     async def train(call: Request, request: api.TrainRequest, wait: Wait = False) -> api.Job:
         return await answer(call, await run_in_threadpool(coordinator.train, request, _access(call)), wait)
 
+    @routes.post("/screen", summary="Queue a job that tells the label party how well each column predicts")
+    async def screen(call: Request, request: api.ScreenRequest, wait: Wait = False) -> api.Job:
+        return await answer(call, await run_in_threadpool(coordinator.screen, request, _access(call)), wait)
+
     @routes.post("/score", summary="Queue a job that scores the label party's data set")
     async def score(call: Request, request: api.ScoreRequest, wait: Wait = False) -> api.Job:
         return await answer(call, await run_in_threadpool(coordinator.score, request, _access(call)), wait)
@@ -108,7 +112,7 @@ def _routes(coordinator: Coordinator, tokens: Tokens) -> APIRouter:
         coordinator.delete_job(job, _access(call))
 
     @routes.get(
-        "/jobs/{job}/files/{file}", summary="scores.csv or scores.json, if the label party releases them"
+        "/jobs/{job}/files/{file}", summary="scores.csv, scores.json or screening.json, if they are released"
     )
     def download(call: Request, job: str, file: str) -> StreamingResponse:
         pieces = coordinator.download(job, file, _access(call))

@@ -11,7 +11,7 @@ from veilboost.coordinator.access import Access
 from veilboost.coordinator.catalog import Catalog
 from veilboost.coordinator.config import CoordinatorConfig
 from veilboost.coordinator.dealing import Network
-from veilboost.coordinator.jobs import export, importance, lookup, score, train
+from veilboost.coordinator.jobs import export, importance, lookup, score, screen, train
 from veilboost.coordinator.lookups import Lookups
 from veilboost.coordinator.promotion import Promotions
 from veilboost.coordinator.scheduler import Scheduler
@@ -67,6 +67,9 @@ class Coordinator:
             job = self._queue(spec, request, _if_taken(request))
         self._scheduler.wake()
         return job
+
+    def screen(self, request: api.ScreenRequest, access: Access) -> api.Job:
+        return self._submit(screen.specify(request, access.name), request, access)
 
     def score(self, request: api.ScoreRequest, access: Access) -> api.Job:
         return self._submit(

@@ -33,6 +33,10 @@ class ForCallers(CoordinatorServicer):
         job = self._coordinator.train(from_message(request, api.TrainRequest), self._access(context))
         return to_message(job, messages.Job)
 
+    def Screen(self, request: messages.ScreenRequest, context: Context) -> messages.Job:
+        job = self._coordinator.screen(from_message(request, api.ScreenRequest), self._access(context))
+        return to_message(job, messages.Job)
+
     def Score(self, request: messages.ScoreRequest, context: Context) -> messages.Job:
         job = self._coordinator.score(from_message(request, api.ScoreRequest), self._access(context))
         return to_message(job, messages.Job)

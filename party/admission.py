@@ -68,11 +68,15 @@ class Admission:
                     f"model {model} lacks its owner's approval, which is given with "
                     f"`veilboost owner approve --model {model}`",
                 )
-        elif not getattr(config.policy, consent):
+        elif consent != "allow_screening" and not getattr(config.policy, consent):
             raise refusal(config, f"this needs every party's consent, and its policy has {consent} off")
 
     def _check_approved(self) -> None:
-        job = self._spec.id
-        if self.config.policy.approve_jobs and not self._ledger.decision(job):
+        """A partner that gives screening no standing consent is asked for each job."""
+        spec, job, policy = self._spec, self._spec.id, self.config.policy
+        screened = "allow_screening" in spec.consents and spec.label_party != self.config.name
+        if (policy.approve_jobs or (screened and not policy.allow_screening)) and not self._ledger.decision(
+            job
+        ):
             text = f"{self.config.name}'s owner has yet to approve job {job}: `veilboost owner approve {job}`"
             raise ServiceError("approval", text)

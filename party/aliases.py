@@ -3,9 +3,9 @@
 import hmac
 from collections.abc import Sequence
 
+from veilboost.boosting.disclosure.codebook import MAX_ALIAS_BYTES
 from veilboost.boosting.errors import OwnDataError
-from veilboost.boosting.screening import MAX_ALIAS_BYTES
-from veilboost.party.codes import find_columns
+from veilboost.party.codes import UNUSABLE, find_columns
 from veilboost.party.config import PartyConfig, SharedDataset
 from veilboost.party.policy import refusal
 from veilboost.party.tables.text import name_positions, shown
@@ -33,7 +33,7 @@ def column_aliases(
         alias = chosen.get(column) or default(column)
         if (other := owners.setdefault(alias, column)) != column:
             raise OwnDataError(
-                "its config's `aliases` do not fit its columns",
+                UNUSABLE.format("aliases"),
                 f"the columns {shown(other)} and {shown(column)} both go by {shown(alias)}; change one alias",
             )
     return list(owners)

@@ -7,16 +7,20 @@ that only that pair holds, and the coordinator tells each party positions among 
 import hmac
 import secrets
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.features import Feature
+from veilboost.party.aliases import chosen_columns
 from veilboost.party.attempt import PartyAttempt
 from veilboost.party.ledger import Marks
+from veilboost.party.policy import refusal
 from veilboost.party.tables import Table, read_table
 from veilboost.services.errors import ServiceError
 from veilboost.services.logs import note
+from veilboost.services.specs import JoinOptions
 from veilboost.services.steps import CommonCount, Step
 from veilboost.services.tags import POSITION, keyed_tags, sort_order
 
@@ -40,6 +44,14 @@ def read(
         withheld=config.withheld_from(dataset),
         max_bytes=config.policy.max_memory_bytes,
     )
+    if features is None and isinstance(attempt.spec, JoinOptions):
+        names = [column.name for column in table.columns]
+        kept = chosen_columns(config, attempt.party.identity.key, dataset, names, attempt.spec)
+        if {feature.name for feature in earlier} & {*names} - kept:
+            raise refusal(
+                config, "added rounds need all of the stored model's columns; leave none of them out"
+            )
+        table = replace(table, columns=[column for column in table.columns if column.name in kept])
     attempt.links.table_bytes += len(table) * _ID_BYTES + sum(
         column.values.nbytes for column in table.columns
     )

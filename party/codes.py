@@ -5,14 +5,14 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from veilboost.boosting.disclosure.codebook import MAX_CODE_BYTES, MAX_TEXT_BYTES, Code
+from veilboost.boosting.disclosure.codebook import MAX_ALIAS_BYTES, MAX_CODE_BYTES, MAX_TEXT_BYTES, Code
 from veilboost.boosting.errors import OwnDataError
-from veilboost.party.tables.config import DatasetConfig, Texts
+from veilboost.party.tables.config import DatasetConfig, Text, Texts
 from veilboost.party.tables.reader import column_names
 from veilboost.party.tables.text import name_positions, shown
 from veilboost.services.config import Section
 
-_UNUSABLE = "its config's `codes` do not fit its columns"
+UNUSABLE = "its config's `{}` do not fit its columns"
 
 
 def _line(most: int) -> AfterValidator:
@@ -30,6 +30,7 @@ class CodeConfig(Section):
 
 
 Codes = dict[Annotated[str, Field(min_length=1), _line(MAX_CODE_BYTES)], CodeConfig]
+Alias = Annotated[Text, Field(min_length=1), _line(MAX_ALIAS_BYTES)]
 
 
 def codebook(
@@ -39,22 +40,23 @@ def codebook(
     columns, chosen = list(aliases), dict[str, Code]()
     for code, config in codes.items():
         for name in config.columns:
-            for column in _find(name, columns, dataset):
+            for column in find_columns("codes", name, columns, dataset):
                 if (other := chosen.setdefault(column, Code(party, code, config.text))).code != code:
                     text = f"the column {shown(column)} has the codes {other.code!r} and {code!r}; keep one"
-                    raise OwnDataError(_UNUSABLE, text)
+                    raise OwnDataError(UNUSABLE.format("codes"), text)
     return {
         column: chosen.get(column) or Code(party, alias, "" if hide_names else _cut(column))
         for column, alias in aliases.items()
     }
 
 
-def _find(name: str, columns: Sequence[str], dataset: DatasetConfig) -> list[str]:
-    """A code may list columns that only other models have, but a misspelt one must not pass."""
+def find_columns(setting: str, name: str, columns: Sequence[str], dataset: DatasetConfig) -> list[str]:
+    """A setting may list columns that only other jobs use, but a misspelt one must not pass."""
     found = [columns[position] for position in name_positions(name, columns)]
     if not found and not name_positions(name, column_names(dataset)):
         raise OwnDataError(
-            _UNUSABLE, f"`codes` lists {shown(name)}, which is no column; correct or remove it"
+            UNUSABLE.format(setting),
+            f"`{setting}` lists {shown(name)}, which is no column; correct or remove it",
         )
     return found
 

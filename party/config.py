@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from veilboost.party.codes import Codes
+from veilboost.party.codes import Alias, Codes
 from veilboost.party.tables.config import DatasetConfig, Texts
 from veilboost.services.config import ApiConfig, Section
 from veilboost.services.memory import memory_bytes
@@ -28,6 +28,9 @@ class SharedDataset(DatasetConfig):
     )
     uses: tuple[Use, ...] = Field(default=("train", "score"), description="What it may be used for.")
     codes: Codes = Field(default={}, description="Adverse codes, each with its `columns` and its `text`.")
+    aliases: dict[str, Alias] = Field(
+        default={}, description="By column: what screening and other members' jobs call it."
+    )
     accept: Texts = Field(default=(), description="Columns to score even if they look broken.")
 
     def is_open_to(self, party: str) -> bool:
@@ -66,6 +69,9 @@ class Policy(Section):
     allow_metrics: bool = Field(
         default=True, description="Let the label party see rounded metrics, of a model that is not approved."
     )
+    allow_screening: bool = Field(
+        default=False, description="Let partners screen this party's columns without approving each such job."
+    )
     allow_export: bool = Field(
         default=False, description="Let the label party assemble a plain model, with this party's splits."
     )
@@ -78,7 +84,8 @@ class Policy(Section):
         description="Let the label party see the codes of the factors that count most against a person.",
     )
     hide_column_names: bool = Field(
-        default=True, description="A column with no adverse code goes by an alias alone, without its name."
+        default=True,
+        description="In screening and adverse codes, a column goes by an alias and not its name.",
     )
 
     @model_validator(mode="before")
@@ -98,6 +105,7 @@ class Policy(Section):
             approve_models=False,
             withhold_labels=False,
             release_scores=True,
+            allow_screening=True,
             allow_export=True,
             allow_importance=True,
             allow_reason_codes=True,

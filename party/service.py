@@ -23,9 +23,11 @@ from veilboost.services.identity import Identity
 from veilboost.services.logs import log
 from veilboost.services.members import DealerCaller
 from veilboost.services.names import split_version
+from veilboost.services.screening import SCREENING_FILE
 from veilboost.services.steps import Ask, Description, Order, TicketLookup
 
 _TIDY_SECONDS = 3600
+_RELEASED = (*SCORE_FILES, SCREENING_FILE)
 
 
 class Party:
@@ -80,10 +82,8 @@ class Party:
     def release(self, job: str, file: str, asked_by: str | None) -> Iterator[bytes]:
         """A download through the coordinator."""
         check_release(self.config.get())
-        if file not in SCORE_FILES:
-            raise ServiceError(
-                "refused", f"only {' and '.join(SCORE_FILES)} can pass through the coordinator"
-            )
+        if file not in _RELEASED:
+            raise ServiceError("refused", f"only {', '.join(_RELEASED)} can pass through the coordinator")
         return self.download(job, file, "coordinator", asked_by)
 
     def download(self, job: str, file: str, to: str = OWNER, asked_by: str | None = OWNER) -> Iterator[bytes]:

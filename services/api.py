@@ -25,8 +25,10 @@ from veilboost.services.specs import (
     Holdout,
     JobSpec,
     Join,
+    JoinOptions,
     QueuedSpec,
     Request,
+    ScreenOptions,
     SomeSources,
     Sources,
     TrainOptions,
@@ -51,20 +53,27 @@ class JobRequest(Request):
     )
 
 
-class TrainRequest(JobRequest, TrainOptions):
+class JoinRequest(JobRequest, JoinOptions):
     label_party: Name | None = Field(default=None, description="Default: the first party.")
+
+    @model_validator(mode="after")
+    def _check_label_party(self) -> Self:
+        if self.label_party not in (None, *self.parties):
+            raise ValueError(f"the label party {self.label_party!r} has no data set in this job")
+        return self
+
+
+class ScreenRequest(JoinRequest, ScreenOptions):
+    pass
+
+
+class TrainRequest(JoinRequest, TrainOptions):
     model: Name | None = Field(default=None, description="The new model's name. Default: the job's ID.")
     replace: bool = Field(default=False, description="Once it can score, delete an older model of that name.")
     new_version: bool = Field(
         default=False, description="Add a version under a taken name. It gets the name when it is promoted."
     )
     continue_from: ModelReference | None = Field(default=None, description="A stored model to add rounds to.")
-
-    @model_validator(mode="after")
-    def _check_label_party(self) -> Self:
-        if self.label_party not in (None, *map(party_of, self.datasets)):
-            raise ValueError(f"the label party {self.label_party!r} has no data set in this job")
-        return self
 
     @model_validator(mode="after")
     def _check_naming(self) -> Self:
@@ -292,6 +301,8 @@ class ModelInfo(BaseModel):
     params: Params
     rounds: int
     join: Join = "inner"
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
     rows: int = Field(description="The rows of the join, those held out included.")
     created: datetime
     holdout: Holdout = None

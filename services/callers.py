@@ -81,6 +81,9 @@ class CoordinatorCaller(_TokenCaller):
     def train(self, request: api.TrainRequest) -> api.Job:
         return self._get(self._stub.Train, to_message(request, coordinator_pb2.TrainRequest), api.Job)
 
+    def screen(self, request: api.ScreenRequest) -> api.Job:
+        return self._get(self._stub.Screen, to_message(request, coordinator_pb2.ScreenRequest), api.Job)
+
     def score(self, request: api.ScoreRequest) -> api.Job:
         return self._get(self._stub.Score, to_message(request, coordinator_pb2.ScoreRequest), api.Job)
 

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Collection
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -34,6 +35,12 @@ def split_version(model: str) -> tuple[str, int | None]:
     """`risk@2` is version 2 of the model `risk`."""
     found = _VERSIONED.fullmatch(model)
     return (found[1], int(found[2])) if found else (model, None)
+
+
+def split_column(text: str, parties: Collection[str]) -> tuple[str, str] | None:
+    """PARTY.COLUMN as its two names, either of which may hold dots."""
+    named = [party for party in parties if text.startswith(f"{party}.")]
+    return (party := max(named, key=len), text[len(party) + 1 :]) if named else None
 
 
 def _model_reference(text: str) -> str:

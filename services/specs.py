@@ -16,15 +16,17 @@ from pydantic import (
 )
 
 from veilboost.boosting.disclosure.codebook import CodeOptions, CodesPlan
-from veilboost.boosting.params import Params
+from veilboost.boosting.params import MAX_SCREENING_BINS, Params
 from veilboost.boosting.plans import MAX_EVALUATIONS, MAX_PARTIES
-from veilboost.services.names import Name, Source, party_of
+from veilboost.services.names import Name, Source, party_of, split_column
 
 _MAX_FIELDS = 100
+_MAX_ALIASES = 4096
 
 Use = Literal["train", "score"]
 Join = Literal["inner", "left"]
 # Each is a setting of a party's policy, but for `approved_model`, which an owner gives to one model.
+# Approving a job gives it `allow_screening` too.
 Consent = Literal[
     "approved_model",
     "release_scores",
@@ -33,6 +35,7 @@ Consent = Literal[
     "allow_importance",
     "allow_reason_codes",
     "allow_adverse_codes",
+    "allow_screening",
 ]
 
 
@@ -106,18 +109,45 @@ class EvaluationSet(Request):
 Evaluations = Annotated[
     tuple[EvaluationSet, ...], BeforeValidator(at_most(MAX_EVALUATIONS, "evaluation sets"))
 ]
+Aliases = Annotated[
+    tuple[Annotated[str, Field(max_length=200)], ...], BeforeValidator(at_most(_MAX_ALIASES, "aliases"))
+]
 
 
-class TrainOptions(Request):
-    """What a request to train passes on to the parties."""
+class JoinOptions(Request):
+    """The rows and columns that a job learns from."""
 
     datasets: Sources
-    params: Params = Params.model_validate({})
     join: Join = Field(
         default="inner",
         description="With `left`, all the label party's rows take part, with missing values where a partner "
         "lacks the person.",
     )
+    include: Aliases = Field(default=(), description="As PARTY.ALIAS. A party named here brings no others.")
+    exclude: Aliases = Field(default=(), description="As PARTY.ALIAS: columns to leave out.")
+
+    @property
+    def parties(self) -> list[str]:
+        return [party_of(source) for source in self.datasets]
+
+    @model_validator(mode="after")
+    def _check_aliases(self) -> Self:
+        for text in (*self.include, *self.exclude):
+            if not split_column(text, self.parties):
+                raise ValueError(
+                    f"{text!r} names no party; write PARTY.ALIAS, with one of {', '.join(self.parties)}"
+                )
+        return self
+
+
+class ScreenOptions(JoinOptions):
+    max_bin: int = Field(default=10, ge=2, le=MAX_SCREENING_BINS, description="Most bins for a column.")
+
+
+class TrainOptions(JoinOptions):
+    """What a request to train passes on to the parties."""
+
+    params: Params = Params.model_validate({})
     holdout: Holdout = None
     evaluations: Evaluations = ()
     dry_run: bool = Field(default=False, description="Only count the rows and estimate the cost.")
@@ -197,6 +227,20 @@ class TrainSpec(Spec, TrainOptions):
         return [DataUse(self.datasets, "train"), *evaluated]
 
 
+class ScreenSpec(Spec, ScreenOptions):
+    kind: Literal["screen"] = "screen"
+    model: Literal[""] = ""
+    base: None = None
+
+    @property
+    def consents(self) -> list[Consent]:
+        return ["allow_screening"]
+
+    @property
+    def uses(self) -> list[DataUse]:
+        return [DataUse(self.datasets, "train")]
+
+
 class ModelSpec(Spec):
     base: Name = Field(description="The ID of the stored model that it uses.")
     version: int = Field(default=1, description="That model's version.")
@@ -269,7 +313,7 @@ class ExportSpec(ModelSpec):
         return []
 
 
-QueuedSpec = TrainSpec | ScoreSpec | ImportanceSpec | ExportSpec
+QueuedSpec = TrainSpec | ScreenSpec | ScoreSpec | ImportanceSpec | ExportSpec
 JobSpec = QueuedSpec | LookupSpec
 
 _FORMAT_1 = "id kind datasets label_party model base params holdout evaluations dry_run reasons released"

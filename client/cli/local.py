@@ -10,6 +10,7 @@ from veilboost.cli import common
 from veilboost.cli.common import examples, group
 from veilboost.cli.tables import Flags, column_options, files_by_party, format_options, make_datasets
 from veilboost.cli.train_flags import TrainFlags, train_flags
+from veilboost.cli.training import Join, MaxBin
 
 if TYPE_CHECKING:
     from veilboost.local.federation import LocalFederation
@@ -33,9 +34,10 @@ Folder = Annotated[Path, typer.Option("--dir", help="Where keys, logs and models
 ModelName = Annotated[str | None, typer.Option("--model", help="A model's name or ID. Default: the newest.")]
 
 _RUN = Path("run")
+_NO_LABEL = "name the first party's column to predict with --label"
 
 
-def _open(folder: Path) -> "LocalFederation":
+def _open(folder: Path | None) -> "LocalFederation":
     from veilboost.local.federation import LocalFederation
 
     return LocalFederation(folder)
@@ -62,13 +64,35 @@ def train(
 ) -> None:
     """Train a model. The first party named holds the label."""
     if "label" not in columns and not flags.options["continue_from"]:
-        raise typer.BadParameter("name the first party's column to predict with --label")
+        raise typer.BadParameter(_NO_LABEL)
     if "scale_pos_weight" in flags.params.keys() & columns.keys():
         raise typer.BadParameter("scale_pos_weight is given twice")
     tables = make_datasets(files_by_party(files), formats, columns)
     flags.options["holdout_by"] = holdout_by
     with _open(folder) as federation:
         flags.run(federation, tables, _resume_command(folder))
+
+
+@commands.command(epilog=examples("local screen bank=bank.csv telco=telco.csv --id id --label y"))
+@format_options
+@column_options
+def screen(
+    formats: Flags,
+    columns: Flags,
+    files: Files,
+    join: Join = None,
+    max_bin: MaxBin = None,
+    as_json: common.Json = False,
+) -> None:
+    """Show how well each column alone predicts the first party's label."""
+    from veilboost.cli.reports import report_job
+
+    if "label" not in columns:
+        raise typer.BadParameter(_NO_LABEL)
+    tables = make_datasets(files_by_party(files), formats, columns)
+    with _open(None) as federation:
+        job = federation.submit_screening(tables, join=join, max_bin=max_bin)
+        report_job(federation, federation.wait(job), as_json)
 
 
 @commands.command(epilog=examples(_PREDICT))

@@ -91,6 +91,14 @@ def describe_model(model: api.ModelInfo) -> None:
     if model.join == "left":
         say(f"Join: left, so it scores all of {model.label_party}'s people, even those whom a partner lacks")
     say(f"Parameters: {describe_params(model.params)}")
+    describe_columns(model)
+
+
+def describe_columns(chooser: BaseModel) -> None:
+    """Of a model or a job."""
+    for setting in ("include", "exclude"):
+        if aliases := getattr(chooser, setting, ()):
+            say(f"Columns to {setting}: {', '.join(aliases)}")
 
 
 def describe_job(job: api.Job, own: api.OwnJob | None = None) -> None:

@@ -187,6 +187,23 @@ def codes(model: ModelName, config: Config = DEFAULT_CONFIG) -> None:
     print_table(["COLUMN", "ALIAS", *(f"CODE IN {name}" for name in books)], rows)
 
 
+@commands.command(epilog=examples("owner aliases"))
+def aliases(config: Config = DEFAULT_CONFIG) -> None:
+    """List what screening, and a job's --include and --exclude, call this party's columns."""
+    from veilboost.cli.output import print_table
+    from veilboost.party.aliases import column_aliases
+    from veilboost.party.config import PartyConfig
+    from veilboost.party.tables.reader import column_names
+    from veilboost.services.identity import Identity
+
+    own, rows = PartyConfig.load(config), list[tuple[str, str, str]]()
+    for name, dataset in own.datasets.items():
+        columns = [one for one in column_names(dataset) if one not in (*dataset.key_columns, *dataset.label)]
+        found = column_aliases(own, Identity.load(own).key, dataset, columns)
+        rows += [(name, *pair) for pair in zip(columns, found, strict=True)]
+    print_table(["DATA SET", "COLUMN", "ALIAS"], rows)
+
+
 @commands.command(epilog=examples("owner budgets"))
 def budgets(config: Config = DEFAULT_CONFIG, as_json: Json = False) -> None:
     """Show what is left of each budget, and when the oldest charge stops counting."""
@@ -237,15 +254,18 @@ def _describe_part(part: "OwnModel") -> None:
 
 
 def _describe_request(own: "OwnJob") -> None:
-    from veilboost.cli.output import describe_params, print_table, say
+    from veilboost.cli.output import describe_columns, describe_params, print_table, say
 
-    say(f"Job {own.id} ({own.kind}, model {own.model}): {own.state}")
+    say(f"Job {own.id} ({own.kind}{own.model and f', model {own.model}'}): {own.state}")
     if own.asked_by:
         say(f"Asked for by: {own.asked_by}")
     say(f"Data sets: {', '.join(own.datasets)}; {own.label_party} holds the label")
     if own.params:
         say(f"Parameters: {describe_params(own.params)}")
+    describe_columns(own.spec)
     asks = {
+        f"Gives {own.label_party} each column's alias, information value, AUC and missing share": own.kind
+        == "screen",
         f"Uses the stored model {own.base}": own.base,
         f"Holds out {own.holdout or 0:.0%} of the rows for {own.label_party} to validate on": own.holdout,
         f"Gives {own.label_party} each party's contribution to the scores": own.reasons,

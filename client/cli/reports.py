@@ -6,10 +6,11 @@ from itertools import islice
 from pathlib import Path
 
 from veilboost.cli.output import describe_job, job_json, print_json, print_list, print_table, remark, say
-from veilboost.errors import UnavailableError
+from veilboost.errors import RefusedError, UnavailableError
 from veilboost.federation import Federation
 from veilboost.model import Model
 from veilboost.services import api
+from veilboost.services.screening import SCREENING_FILE, ScreenedColumn
 
 
 def follow(federation: Federation, job: api.Job, as_json: bool, resume: str) -> api.Job:
@@ -24,6 +25,9 @@ def follow(federation: Federation, job: api.Job, as_json: bool, resume: str) -> 
 
 
 def report_job(federation: Federation, job: api.Job, as_json: bool) -> None:
+    if job.kind == "screen" and job.state == "succeeded":
+        _report_screening(federation, job, as_json)
+        return
     owner = federation.owners.get(job.label_party)
     own = owner.job(job.id) if owner and job.state == "succeeded" else None
     validation = None
@@ -49,6 +53,31 @@ def report_job(federation: Federation, job: api.Job, as_json: bool) -> None:
         elif job.holdout:
             fetch = f"veilboost owner download {job.id} --file report.html --out report.html"
             remark(f"{job.label_party} gets the validation with: {fetch}")
+
+
+def _report_screening(federation: Federation, job: api.Job, as_json: bool) -> None:
+    try:
+        found = federation.screening(job)
+    except RefusedError:
+        found, fetch = (
+            None,
+            f"veilboost owner download {job.id} --file {SCREENING_FILE} --out {SCREENING_FILE}",
+        )
+        remark(f"{job.label_party} gets the figures with: {fetch}")
+    if as_json:
+        print_json(job_json(job) | {"screening": found})
+        return
+    describe_job(job)
+    if found:
+        say()
+        print_table(["ALIAS", "INFORMATION VALUE", "AUC", "MISSING", "NAME"], map(_screened, found.columns))
+        for line in found.notes:
+            say(line)
+
+
+def _screened(column: ScreenedColumn) -> list[str | None]:
+    figures = (None if one is None else f"{one:.3f}" for one in (column.information_value, column.auc))
+    return [column.alias, *figures, f"{column.missing:.1%}", column.name]
 
 
 def report_importance(model: Model, as_json: bool) -> None:

@@ -123,10 +123,10 @@ def _by_party(texts: list[str], parties: list[str]) -> dict[str, list[str]]:
 
 def _owners(setting: str, texts: list[str], datasets: Mapping[str, "Dataset"]) -> dict[str, list[str]]:
     """A column without a party means that column at every party that has it."""
-    from veilboost.local.private import split_column
     from veilboost.party.tables.config import DatasetConfig
     from veilboost.party.tables.reader import column_names
     from veilboost.party.tables.text import name_positions
+    from veilboost.services.names import split_column
 
     found: dict[str, list[str]] = {}
     headers: dict[str, list[str]] = {}

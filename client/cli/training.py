@@ -23,6 +23,18 @@ Datasets = Annotated[
 ModelName = Annotated[str, typer.Option("--model", help="A model's name, NAME@VERSION or ID.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Print the job's ID, and do not wait for it.")]
 RequestKey = Annotated[str | None, typer.Option(help="A repeat with the same key starts no second job.")]
+LabelParty = Annotated[str | None, typer.Option(help="Who holds the label. Default: the first.")]
+Include = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PARTY.ALIAS", help="Use no other column of this party. Repeatable."),
+]
+Exclude = Annotated[
+    list[str] | None, typer.Option(metavar="PARTY.ALIAS", help="Leave out this column. Repeatable.")
+]
+Join = Annotated[
+    str | None, typer.Option(metavar="inner|left", help="With left, use all the label party's rows.")
+]
+MaxBin = Annotated[int | None, typer.Option(help="The most bins for a column, up to 32. Default: 10.")]
 
 
 def _tables(datasets: list[str]) -> dict[str, str]:
@@ -40,14 +52,16 @@ def train(
     flags: TrainFlags,
     remote: Remote,
     datasets: Datasets,
-    label_party: Annotated[str | None, typer.Option(help="Who holds the label. Default: the first.")] = None,
+    label_party: LabelParty = None,
+    include: Include = None,
+    exclude: Exclude = None,
     detach: Detach = False,
 ) -> None:
     """Train a model on the rows that all parties have."""
     from veilboost.cli.output import print_json, say
 
     tables = _tables(datasets)
-    flags.options["label_party"] = label_party
+    flags.options.update({"label_party": label_party, "include": include, "exclude": exclude})
     if detach and (flags.report or flags.dry_run):
         raise typer.BadParameter("--report and --dry-run have to wait for the job; leave out --detach")
     with remote.open() as federation:
@@ -58,6 +72,43 @@ def train(
             print_json(job) if flags.as_json else say(job.id)
         else:
             flags.run(federation, tables, _RESUME)
+
+
+@commands.command(epilog=examples("screen bank/customers telco/customers"))
+@remote_options
+def screen(
+    remote: Remote,
+    datasets: Datasets,
+    label_party: LabelParty = None,
+    join: Join = None,
+    max_bin: MaxBin = None,
+    include: Include = None,
+    exclude: Exclude = None,
+    detach: Detach = False,
+    request_key: RequestKey = None,
+    as_json: common.Json = False,
+) -> None:
+    """Show how well each column alone predicts the label.
+
+    The job waits until each partner approves it, unless its policy has allow_screening.
+    """
+    from veilboost.cli.output import print_json, say
+    from veilboost.cli.reports import follow
+
+    with remote.open() as federation:
+        job = federation.submit_screening(
+            _tables(datasets),
+            label_party=label_party,
+            join=join,
+            max_bin=max_bin,
+            include=include,
+            exclude=exclude,
+            request_key=request_key,
+        )
+        if detach:
+            print_json(job) if as_json else say(job.id)
+        else:
+            follow(federation, job, as_json, _RESUME)
 
 
 @commands.command(epilog=examples("predict bank/applicants telco/applicants --model risk --out scores.csv"))

@@ -54,7 +54,13 @@ def _party_config(name: str) -> PartyConfig:
         "customers": {"path": customers, "label": [LABEL] if bank else [], **both},
         "applicants": {"path": applicants, "uses": ["score"], **both},
     }
-    policy = Policy(release_scores=bank, approve_models=False, allow_adverse_codes=True, max_jobs=10_000)
+    policy = Policy(
+        release_scores=bank,
+        approve_models=False,
+        allow_adverse_codes=True,
+        allow_screening=True,
+        max_jobs=10_000,
+    )
     # Docker publishes each REST port on the host's loopback only, and so stands in for the proxy.
     endpoint = {"rest": "0.0.0.0:8081", "behind_proxy": True} if bank else {}
     config = PartyConfig.model_validate(

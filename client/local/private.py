@@ -1,18 +1,13 @@
 """XGBoost's parameters that describe one party's data, and so belong in that party's own config."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from veilboost.errors import InputError
+from veilboost.services.names import split_column
 
 ByParty = dict[str, dict[str, Any]]
-
-
-def split_column(text: str, parties: Collection[str]) -> tuple[str, str] | None:
-    """PARTY.COLUMN as its two names, either of which may hold dots."""
-    named = [party for party in parties if text.startswith(f"{party}.")]
-    return (party := max(named, key=len), text[len(party) + 1 :]) if named else None
 
 
 def move_private_params(params: dict[str, Any], settings: ByParty, label_party: str) -> None:

@@ -6,8 +6,8 @@ In each, `specify` turns a caller's request into the job that the parties are as
 from typing import assert_never
 
 from veilboost.coordinator.driver import Driver
-from veilboost.coordinator.jobs import export, importance, score, train
-from veilboost.services.specs import ExportSpec, ImportanceSpec, QueuedSpec, ScoreSpec, TrainSpec
+from veilboost.coordinator.jobs import export, importance, score, screen, train
+from veilboost.services.specs import ExportSpec, ImportanceSpec, QueuedSpec, ScoreSpec, ScreenSpec, TrainSpec
 
 
 def drive(driver: Driver, spec: QueuedSpec) -> None:
@@ -15,6 +15,8 @@ def drive(driver: Driver, spec: QueuedSpec) -> None:
     match spec:
         case TrainSpec():
             train.drive(driver, spec)
+        case ScreenSpec():
+            screen.drive(driver, spec)
         case ScoreSpec():
             score.drive(driver, spec)
         case ImportanceSpec():

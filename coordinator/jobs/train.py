@@ -30,6 +30,8 @@ def specify(base: api.ModelInfo | None, request: api.TrainRequest, asked_by: str
     else:
         fields |= on_model(base, request.datasets) | {"params": _continued(base, request)}
         del fields["version"]
+        if not (request.include or request.exclude):
+            fields |= {"include": base.include, "exclude": base.exclude}
     job = new_id()
     return TrainSpec.model_validate(fields | {"id": job, "model": request.model or job, "asked_by": asked_by})
 

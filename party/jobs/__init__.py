@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import assert_never
 
 from veilboost.party.attempt import PartyAttempt
-from veilboost.party.jobs import export, importance, lookup, score, train
-from veilboost.services.specs import ExportSpec, ImportanceSpec, LookupSpec, ScoreSpec, TrainSpec
+from veilboost.party.jobs import export, importance, lookup, score, screen, train
+from veilboost.services.specs import ExportSpec, ImportanceSpec, LookupSpec, ScoreSpec, ScreenSpec, TrainSpec
 from veilboost.services.steps import Step
 
 
@@ -14,6 +14,8 @@ def steps(attempt: PartyAttempt) -> Iterator[Step]:
     match spec := attempt.spec:
         case TrainSpec():
             return train.Training(attempt, spec).steps()
+        case ScreenSpec():
+            return screen.steps(attempt, spec)
         case ScoreSpec():
             return score.steps(attempt, spec)
         case LookupSpec():

@@ -73,7 +73,7 @@ def _result(
     ]
     columns.sort(key=lambda column: -(column.information_value or 0))
     notes = [
-        "Too few people stand behind a class, by weight, for the parties' min_metric_rows. So no column has an "
-        "information value or an AUC."
+        "Too few people stand behind a class, by weight, for the parties' min_metric_rows. So no column has "
+        "an information value or an AUC."
     ] * any(column.auc is None for column in columns)
     return Screening(job=spec.id, rows=plan.rows, columns=columns, notes=notes)

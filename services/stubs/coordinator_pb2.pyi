@@ -40,6 +40,8 @@ class TrainRequest(_message.Message):
     EVALUATIONS_FIELD_NUMBER: _builtins.int
     NEW_VERSION_FIELD_NUMBER: _builtins.int
     JOIN_FIELD_NUMBER: _builtins.int
+    INCLUDE_FIELD_NUMBER: _builtins.int
+    EXCLUDE_FIELD_NUMBER: _builtins.int
     label_party: _builtins.str
     """Default: the first party."""
     model: _builtins.str
@@ -72,6 +74,14 @@ class TrainRequest(_message.Message):
     def evaluations(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.EvaluationSet]:
         """At most 4. Their metrics are named "eval0-logloss" and so on."""
 
+    @_builtins.property
+    def include(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Columns as "party.alias". A party that is named here brings no others. Every member sees both lists."""
+
+    @_builtins.property
+    def exclude(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Columns to leave out. Added rounds take the stored model's lists, unless they are given one."""
+
     def __init__(
         self,
         *,
@@ -87,10 +97,12 @@ class TrainRequest(_message.Message):
         evaluations: _abc.Iterable[_common_pb2.EvaluationSet] | None = ...,
         new_version: _builtins.bool = ...,
         join: _builtins.str | None = ...,
+        include: _abc.Iterable[_builtins.str] | None = ...,
+        exclude: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from", "_holdout", b"_holdout", "_join", b"_join", "_label_party", b"_label_party", "_model", b"_model", "_request_key", b"_request_key", "continue_from", b"continue_from", "holdout", b"holdout", "join", b"join", "label_party", b"label_party", "model", b"model", "params", b"params", "request_key", b"request_key"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from", "_holdout", b"_holdout", "_join", b"_join", "_label_party", b"_label_party", "_model", b"_model", "_request_key", b"_request_key", "continue_from", b"continue_from", "datasets", b"datasets", "dry_run", b"dry_run", "evaluations", b"evaluations", "holdout", b"holdout", "join", b"join", "label_party", b"label_party", "model", b"model", "new_version", b"new_version", "params", b"params", "replace", b"replace", "request_key", b"request_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from", "_holdout", b"_holdout", "_join", b"_join", "_label_party", b"_label_party", "_model", b"_model", "_request_key", b"_request_key", "continue_from", b"continue_from", "datasets", b"datasets", "dry_run", b"dry_run", "evaluations", b"evaluations", "exclude", b"exclude", "holdout", b"holdout", "include", b"include", "join", b"join", "label_party", b"label_party", "model", b"model", "new_version", b"new_version", "params", b"params", "replace", b"replace", "request_key", b"request_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__continue_from: _TypeAlias = _typing.Literal["continue_from"]  # noqa: Y015
     _WhichOneofArgType__continue_from: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from"]  # noqa: Y015
@@ -118,6 +130,64 @@ class TrainRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__request_key) -> _WhichOneofReturnType__request_key | None: ...
 
 Global___TrainRequest: _TypeAlias = TrainRequest  # noqa: Y015
+
+@_typing.final
+class ScreenRequest(_message.Message):
+    """All but `max_bin` are as in TrainRequest."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATASETS_FIELD_NUMBER: _builtins.int
+    LABEL_PARTY_FIELD_NUMBER: _builtins.int
+    REQUEST_KEY_FIELD_NUMBER: _builtins.int
+    JOIN_FIELD_NUMBER: _builtins.int
+    INCLUDE_FIELD_NUMBER: _builtins.int
+    EXCLUDE_FIELD_NUMBER: _builtins.int
+    MAX_BIN_FIELD_NUMBER: _builtins.int
+    label_party: _builtins.str
+    request_key: _builtins.str
+    join: _builtins.str
+    max_bin: _builtins.int
+    """The most bins for a column, 2 to 32, beside one for missing values. Default: 10."""
+    @_builtins.property
+    def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def include(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def exclude(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        datasets: _abc.Iterable[_builtins.str] | None = ...,
+        label_party: _builtins.str | None = ...,
+        request_key: _builtins.str | None = ...,
+        join: _builtins.str | None = ...,
+        include: _abc.Iterable[_builtins.str] | None = ...,
+        exclude: _abc.Iterable[_builtins.str] | None = ...,
+        max_bin: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_join", b"_join", "_label_party", b"_label_party", "_max_bin", b"_max_bin", "_request_key", b"_request_key", "join", b"join", "label_party", b"label_party", "max_bin", b"max_bin", "request_key", b"request_key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_join", b"_join", "_label_party", b"_label_party", "_max_bin", b"_max_bin", "_request_key", b"_request_key", "datasets", b"datasets", "exclude", b"exclude", "include", b"include", "join", b"join", "label_party", b"label_party", "max_bin", b"max_bin", "request_key", b"request_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__join: _TypeAlias = _typing.Literal["join"]  # noqa: Y015
+    _WhichOneofArgType__join: _TypeAlias = _typing.Literal["_join", b"_join"]  # noqa: Y015
+    _WhichOneofReturnType__label_party: _TypeAlias = _typing.Literal["label_party"]  # noqa: Y015
+    _WhichOneofArgType__label_party: _TypeAlias = _typing.Literal["_label_party", b"_label_party"]  # noqa: Y015
+    _WhichOneofReturnType__max_bin: _TypeAlias = _typing.Literal["max_bin"]  # noqa: Y015
+    _WhichOneofArgType__max_bin: _TypeAlias = _typing.Literal["_max_bin", b"_max_bin"]  # noqa: Y015
+    _WhichOneofReturnType__request_key: _TypeAlias = _typing.Literal["request_key"]  # noqa: Y015
+    _WhichOneofArgType__request_key: _TypeAlias = _typing.Literal["_request_key", b"_request_key"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__join) -> _WhichOneofReturnType__join | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__label_party) -> _WhichOneofReturnType__label_party | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_bin) -> _WhichOneofReturnType__max_bin | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__request_key) -> _WhichOneofReturnType__request_key | None: ...
+
+Global___ScreenRequest: _TypeAlias = ScreenRequest  # noqa: Y015
 
 @_typing.final
 class ScoreRequest(_message.Message):
@@ -344,7 +414,7 @@ class Job(_message.Message):
     MATCHED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     kind: _builtins.str
-    """train, score, importance or export."""
+    """train, screen, score, importance or export."""
     state: _builtins.str
     """queued, waiting (for an approval or for memory), running, succeeded, failed or cancelled."""
     stage: _builtins.str
@@ -618,6 +688,8 @@ class Model(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     LIVE_FIELD_NUMBER: _builtins.int
     JOIN_FIELD_NUMBER: _builtins.int
+    INCLUDE_FIELD_NUMBER: _builtins.int
+    EXCLUDE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The ID of the job that made it."""
     name: _builtins.str
@@ -638,6 +710,12 @@ class Model(_message.Message):
     def params(self) -> _struct_pb2.Struct: ...
     @_builtins.property
     def created(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def include(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The choice of columns that it was trained with."""
+
+    @_builtins.property
+    def exclude(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -655,10 +733,12 @@ class Model(_message.Message):
         version: _builtins.int = ...,
         live: _builtins.bool = ...,
         join: _builtins.str = ...,
+        include: _abc.Iterable[_builtins.str] | None = ...,
+        exclude: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "params", b"params"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "datasets", b"datasets", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "join", b"join", "label_party", b"label_party", "live", b"live", "name", b"name", "params", b"params", "rounds", b"rounds", "rows", b"rows", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "datasets", b"datasets", "exclude", b"exclude", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "include", b"include", "join", b"join", "label_party", b"label_party", "live", b"live", "name", b"name", "params", b"params", "rounds", b"rounds", "rows", b"rows", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
     _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015

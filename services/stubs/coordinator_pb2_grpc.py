@@ -41,6 +41,11 @@ class CoordinatorStub(object):
                 request_serializer=veilboost_dot_v1_dot_coordinator__pb2.TrainRequest.SerializeToString,
                 response_deserializer=veilboost_dot_v1_dot_coordinator__pb2.Job.FromString,
                 _registered_method=True)
+        self.Screen = channel.unary_unary(
+                '/veilboost.v1.Coordinator/Screen',
+                request_serializer=veilboost_dot_v1_dot_coordinator__pb2.ScreenRequest.SerializeToString,
+                response_deserializer=veilboost_dot_v1_dot_coordinator__pb2.Job.FromString,
+                _registered_method=True)
         self.Score = channel.unary_unary(
                 '/veilboost.v1.Coordinator/Score',
                 request_serializer=veilboost_dot_v1_dot_coordinator__pb2.ScoreRequest.SerializeToString,
@@ -133,6 +138,14 @@ class CoordinatorServicer(object):
 
     def Train(self, request, context):
         """Queues a training job.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Screen(self, request, context):
+        """Queues a job that gives the label party each column's information value, AUC and missing share, as the
+        file "screening.json". It waits until each partner approves it, or has `allow_screening`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -266,6 +279,11 @@ def add_CoordinatorServicer_to_server(servicer, server):
                     request_deserializer=veilboost_dot_v1_dot_coordinator__pb2.TrainRequest.FromString,
                     response_serializer=veilboost_dot_v1_dot_coordinator__pb2.Job.SerializeToString,
             ),
+            'Screen': grpc.unary_unary_rpc_method_handler(
+                    servicer.Screen,
+                    request_deserializer=veilboost_dot_v1_dot_coordinator__pb2.ScreenRequest.FromString,
+                    response_serializer=veilboost_dot_v1_dot_coordinator__pb2.Job.SerializeToString,
+            ),
             'Score': grpc.unary_unary_rpc_method_handler(
                     servicer.Score,
                     request_deserializer=veilboost_dot_v1_dot_coordinator__pb2.ScoreRequest.FromString,
@@ -378,6 +396,33 @@ class Coordinator(object):
             target,
             '/veilboost.v1.Coordinator/Train',
             veilboost_dot_v1_dot_coordinator__pb2.TrainRequest.SerializeToString,
+            veilboost_dot_v1_dot_coordinator__pb2.Job.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Screen(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Coordinator/Screen',
+            veilboost_dot_v1_dot_coordinator__pb2.ScreenRequest.SerializeToString,
             veilboost_dot_v1_dot_coordinator__pb2.Job.FromString,
             options,
             channel_credentials,

@@ -38,6 +38,10 @@ class CoordinatorStub:
     def __new__(cls, channel: _aio.Channel) -> CoordinatorAsyncStub: ...
     Train: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.TrainRequest, _coordinator_pb2.Job]
     """Queues a training job."""
+    Screen: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.ScreenRequest, _coordinator_pb2.Job]
+    """Queues a job that gives the label party each column's information value, AUC and missing share, as the
+    file "screening.json". It waits until each partner approves it, or has `allow_screening`.
+    """
     Score: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.ScoreRequest, _coordinator_pb2.Job]
     """Queues a job that scores every row of the label party's data set."""
     Lookup: _grpc.UnaryUnaryMultiCallable[_common_pb2.LookupRequest, _common_pb2.LookupResponse]
@@ -83,6 +87,10 @@ class CoordinatorAsyncStub(CoordinatorStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Train: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.TrainRequest, _coordinator_pb2.Job]  # type: ignore[assignment]
     """Queues a training job."""
+    Screen: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.ScreenRequest, _coordinator_pb2.Job]  # type: ignore[assignment]
+    """Queues a job that gives the label party each column's information value, AUC and missing share, as the
+    file "screening.json". It waits until each partner approves it, or has `allow_screening`.
+    """
     Score: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.ScoreRequest, _coordinator_pb2.Job]  # type: ignore[assignment]
     """Queues a job that scores every row of the label party's data set."""
     Lookup: _aio.UnaryUnaryMultiCallable[_common_pb2.LookupRequest, _common_pb2.LookupResponse]  # type: ignore[assignment]
@@ -131,6 +139,16 @@ class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_coordinator_pb2.Job, _abc.Awaitable[_coordinator_pb2.Job]]:
         """Queues a training job."""
+
+    @_abc_1.abstractmethod
+    def Screen(
+        self,
+        request: _coordinator_pb2.ScreenRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_coordinator_pb2.Job, _abc.Awaitable[_coordinator_pb2.Job]]:
+        """Queues a job that gives the label party each column's information value, AUC and missing share, as the
+        file "screening.json". It waits until each partner approves it, or has `allow_screening`.
+        """
 
     @_abc_1.abstractmethod
     def Score(

@@ -297,6 +297,8 @@ class OwnModel(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     LIVE_FIELD_NUMBER: _builtins.int
     JOIN_FIELD_NUMBER: _builtins.int
+    INCLUDE_FIELD_NUMBER: _builtins.int
+    EXCLUDE_FIELD_NUMBER: _builtins.int
     ALIASES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
@@ -334,6 +336,12 @@ class OwnModel(_message.Message):
         """Its part can be restored for 30 days from then."""
 
     @_builtins.property
+    def include(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The choice of columns that it was trained with."""
+
+    @_builtins.property
+    def exclude(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
     def aliases(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Each column's adverse code, if the config gives it no other."""
 
@@ -359,11 +367,13 @@ class OwnModel(_message.Message):
         version: _builtins.int = ...,
         live: _builtins.bool = ...,
         join: _builtins.str = ...,
+        include: _abc.Iterable[_builtins.str] | None = ...,
+        exclude: _abc.Iterable[_builtins.str] | None = ...,
         aliases: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "asked_by", b"asked_by", "created", b"created", "deleted", b"deleted", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "params", b"params"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "aliases", b"aliases", "approved", b"approved", "asked_by", b"asked_by", "classes", b"classes", "created", b"created", "datasets", b"datasets", "deleted", b"deleted", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "join", b"join", "label_party", b"label_party", "live", b"live", "name", b"name", "outputs", b"outputs", "params", b"params", "rounds", b"rounds", "rows", b"rows", "split_counts", b"split_counts", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_held_out_rows", b"_held_out_rows", "_holdout", b"_holdout", "aliases", b"aliases", "approved", b"approved", "asked_by", b"asked_by", "classes", b"classes", "created", b"created", "datasets", b"datasets", "deleted", b"deleted", "exclude", b"exclude", "held_out_rows", b"held_out_rows", "holdout", b"holdout", "id", b"id", "include", b"include", "join", b"join", "label_party", b"label_party", "live", b"live", "name", b"name", "outputs", b"outputs", "params", b"params", "rounds", b"rounds", "rows", b"rows", "split_counts", b"split_counts", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
     _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015

@@ -76,7 +76,8 @@ def example(seed, rows=600):
 
 
 @pytest.mark.parametrize(
-    ("parties", "max_bin", "weighted", "rows"), [(2, 10, False, 17_000), (3, 2, True, 600), (2, 32, True, 600)]
+    ("parties", "max_bin", "weighted", "rows"),
+    [(2, 10, False, 17_000), (3, 2, True, 600), (2, 32, True, 600)],
 )
 def test_the_figures_equal_a_plaintext_computation(parties, max_bin, weighted, rows):
     columns, labels = example(max_bin, rows)

@@ -1,0 +1,127 @@
+"""Screening and the choice of columns by alias, on real servers and through every interface."""
+
+import httpx
+import numpy as np
+import pytest
+import xgboost
+
+import veilboost
+from tests.boosting.test_screening import ROUNDING, plain_figures
+from tests.servers import HUB, PARAMS, eventually
+from veilboost.services.api import ScreenRequest
+
+PEOPLE = {"bank": "people", "telco": "people"}
+SMALL = PARAMS | {"rounds": 1, "max_depth": 2}
+
+
+@pytest.fixture
+def bank(cluster):
+    with veilboost.RemoteFederation(cluster.grpc, cluster.token, config=cluster.path("bank")) as federation:
+        yield federation
+
+
+def assert_figures(columns, people, aliases):
+    """`aliases` are those of the people's first columns, in order."""
+    found = {one["alias"]: (one["information_value"], one["auc"], one["missing"]) for one in columns}
+    assert found.keys() == set(aliases)
+    assert list(found.values()) == sorted(found.values(), key=lambda figures: -figures[0])
+    for alias, values in zip(aliases, people.features.T, strict=False):
+        assert found[alias] == pytest.approx(plain_figures(values * 1.0, people.labels), abs=ROUNDING)
+
+
+def test_on_default_policies_a_partner_approves_and_only_aliases_travel(cli, at_bank, bank, cluster):
+    cluster.offer("telco", "named", cluster.people.tables["telco"], aliases={"TELCO_first": "T01"})
+    tables, closed = PEOPLE | {"telco": "named"}, {"allow_screening": False, "hide_column_names": True}
+    with cluster.policy("telco", **closed), cluster.policy("bank", **closed, release_scores=False):
+        charged, job = (
+            cluster.jobs_charged("telco"),
+            cli("screen bank/people telco/named --detach").out.strip(),
+        )
+        assert f"owner approve {job}" in eventually(
+            lambda: (now := bank.job(job)).state == "waiting" and now.stage
+        )
+        assert "Gives bank each column's alias" in cli(f"owner show {job} -c", cluster.path("telco")).out
+        assert not any(line["event"] == "revealed" for line in cluster.audit("telco", job))
+        cli(f"owner approve {job} -c", cluster.path("telco"))
+        found = bank.screening(job)
+        own = {column.name: column.alias for column in found.columns if column.name}
+        listed = cli("owner aliases -c", cluster.path("telco")).out.splitlines()
+        [hidden] = (
+            f"telco.{row[2]}" for row in map(str.split, listed) if row[:2] == ["named", "telco_second"]
+        )
+        aliases = [own["bank_first"], own["bank_second"], "telco.T01", hidden]
+        assert_figures(found.model_dump()["columns"], cluster.people, aliases)
+        assert "telco.T01" in cli(f"jobs show {job}").out and "telco_" not in found.model_dump_json()
+        assert cluster.jobs_charged("telco") == charged + 1
+        assert cluster.owner("telco").job(job).files == []
+        opened = [one for line in cluster.audit("telco", job) for one in line.get("revealed", ())]
+        assert {"kind": "screening figures", "to": "bank", "count": 1} in opened
+        elsewhere = cli(f"jobs show {job} -c", cluster.path("telco"))
+        assert "T01" not in elsewhere.out and "bank gets the figures" in elsewhere.err
+
+        model = bank.train(tables, SMALL, include=[hidden], exclude=aliases[:1], progress=False)
+        assert list(cluster.owner("telco").model(model.id).aliases) == ["telco_second"]
+        # A right guess at a name is refused like a wrong one.
+        for guess in ("telco_second", "telco_third"):
+            refused = cli(f"train bank/people telco/named --exclude telco.{guess}", code=1).err
+            assert f"no column with the alias '{guess}';" in refused and "telco_first" not in refused
+    assert "bank_" not in model.job.model_dump_json() and "T01" not in cluster.log(HUB)
+
+
+def test_a_model_keeps_its_columns_for_scoring_and_added_rounds(bank, cluster):
+    people, narrow = cluster.people, dict(cluster.people.tables["telco"])
+    del narrow["telco_first"]
+    cluster.offer("telco", "narrow", narrow)
+    unwanted = ["bank.bank_first", "bank.bank_second", "telco.telco_first"]
+    first = bank.train(PEOPLE, SMALL, exclude=unwanted, progress=False)
+    model = bank.train(PEOPLE, rounds=1, continue_from=first, progress=False)
+    assert model.info.exclude == tuple(unwanted)
+    matrix = xgboost.DMatrix(people.features[:, 3:4], people.labels)
+    expected = xgboost.train({"objective": "binary:logistic", "max_depth": 2}, matrix, 2).predict(matrix)
+    scores = cluster.scores(model.id, ("bank/people", "telco/narrow"))
+    assert [scores[key] for key in people.ids] == pytest.approx(expected, abs=1e-4)
+    with pytest.raises(veilboost.RefusedError, match="stored model's columns"):
+        bank.train(PEOPLE, continue_from=first, include=["telco.telco_first"], progress=False)
+
+
+def test_rest_screens_a_left_join(cluster):
+    people, table = (
+        cluster.people,
+        {name: cells[:300] for name, cells in cluster.people.tables["telco"].items()},
+    )
+    asked = {"datasets": [cluster.offer("telco", "some", table), "bank/people"], "label_party": "bank"}
+    asked |= {"join": "left", "max_bin": 8, "include": ["telco.telco_first"]}
+    headers = {"Authorization": f"Bearer {cluster.token}"}
+    with httpx.Client(
+        base_url=f"http://{cluster.rest}/v1", headers=headers, trust_env=False, timeout=60
+    ) as rest:
+        job = rest.post("/screen?wait=true", json=asked).json()
+        columns = rest.get(f"/jobs/{job['id']}/files/screening.json").json()["columns"]
+    [found] = (one for one in columns if one["party"] == "telco")
+    expected = plain_figures(
+        np.where(np.isin(people.ids, table["id"]), people.features[:, 2], np.nan), people.labels
+    )
+    assert (found["information_value"], found["auc"], found["missing"]) == pytest.approx(
+        expected, abs=ROUNDING
+    )
+
+
+def test_what_cannot_be_screened_is_refused(bank, cluster):
+    table = cluster.people.tables["bank"]
+    counts = cluster.offer("bank", "counts", table | {"y": table["bank_first"]})
+    job = cluster.wait(cluster.api.screen(ScreenRequest(datasets=(counts, "telco/people"))))
+    assert "one label with two values" in job.error.message
+    cluster.offer("telco", "twins", cluster.people.tables["telco"], aliases={"telco_first": "telco_second"})
+    with pytest.raises(veilboost.DataError, match="`aliases` do not fit") as caught:
+        bank.screen(PEOPLE | {"telco": "twins"}, progress=False)
+    assert "telco_" not in str(caught.value)
+    for wrong in ({"max_bin": 33}, {"exclude": ["shop.x"]}, {"holdout": 0.2}):
+        with pytest.raises(veilboost.InputError, match=r"max_bin|PARTY\.ALIAS|holdout"):
+            bank.screen(PEOPLE, **wrong)
+
+
+def test_a_local_federation_screens_by_name(federation, frames, people):
+    found = federation.screen(frames, label="y", progress=False)
+    aliases = [f"{party}.{party}_{which}" for party in frames for which in ("first", "second")]
+    assert_figures(found.model_dump()["columns"], people, aliases)
+    assert found.weak(found.columns[-2].information_value) == [found.columns[-1].alias]
