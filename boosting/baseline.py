@@ -1,9 +1,9 @@
-"""The model that the label party can train by itself: the same trainer, in a session of one party."""
+"""The models that a joint one is compared with: the label party's own, and one without each partner."""
 
 from collections.abc import Callable
 from contextlib import suppress
 
-from veilboost.boosting.binning import Binned
+from veilboost.boosting.binning import Binned, candidate_step
 from veilboost.boosting.data import Targets
 from veilboost.boosting.errors import RangeError
 from veilboost.boosting.evaluation.validation import Judged
@@ -17,7 +17,7 @@ def train_alone(
 ) -> tuple[Judged, tuple[dict[str, float], ...]]:
     """Its margins and each round's metrics. It stops early by the held-out rows, or if it diverges.
 
-    `check` raises if the job has ended.
+    It is the same trainer, in a session of one party. `check` raises if the job has ended.
     """
     params = plan.params
     own = TrainingPlan.of([declare(binned, targets, params)], rows=plan.rows, label_party=0, params=params)
@@ -29,3 +29,16 @@ def train_alone(
             trainer.boost()
             (judged,) = trainer.judged
     return judged, trainer.model.history
+
+
+def plans_without(plan: TrainingPlan) -> dict[int, TrainingPlan]:
+    """By the partner that brings no columns. Without an only partner, the model is the label party's own."""
+    parties, step = range(len(plan.candidates)), candidate_step(plan.params)
+    anew = {"evaluation_rows": (), "inherited_rounds": 0, "rounds_done": 0, "stages": ()}
+    return {
+        absent: plan.model_copy(
+            update=anew | {"candidates": (*plan.candidates[:absent], step, *plan.candidates[absent + 1 :])}
+        )
+        for absent in parties
+        if plan.partner_gains and len(parties) > 2 and absent != plan.label_party
+    }

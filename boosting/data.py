@@ -61,6 +61,7 @@ class Targets:
     held_out: NDArray[np.bool_] | None = None  # Rows that count in metrics and not in training.
     keys: NDArray[np.integer] | None = None  # One for each ID. Unlike the row order, they outlast a job.
     persons: NDArray[np.intp] | None = None  # Numbers from 0, which are equal for the rows of one person.
+    folds: NDArray[np.intp] | None = None  # For cross-validation: each row's, or -1 if it is in none.
 
     @property
     def weighted(self) -> bool:

@@ -14,7 +14,10 @@ MAX_CANDIDATES = 1 << 17
 MAX_OUTPUTS = 64
 MAX_GROUPS = 64
 MAX_EVALUATIONS = 4
+MAX_FOLDS = 10
+MAX_PARAM_SETS = 50
 CANDIDATE_STEP = 32
+_ROWS_OF_FOLDS_AT_ONCE = 1 << 19
 
 Rows = Annotated[int, Field(ge=1, le=MAX_ROWS)]
 Candidates = Annotated[int, Field(ge=CANDIDATE_STEP, le=MAX_CANDIDATES, multiple_of=CANDIDATE_STEP)]
@@ -110,6 +113,8 @@ class Needs(Public):
     outputs: int = Field(default=1, ge=1, le=MAX_OUTPUTS, description="Classes of a softmax, or else labels.")
     held_out_rows: int = Field(default=0, ge=0, le=MAX_ROWS, description="Which they are stays private.")
     segmented: bool = Field(default=False, description="Whether they are also judged segment by segment.")
+    fold_rows: tuple[Rows, ...] = Field(default=(), max_length=MAX_FOLDS, description="Of each fold.")
+    sets_done: int = Field(default=0, ge=0, description="Parameter sets whose results are stored.")
 
 
 class Declaration(Needs):
@@ -137,6 +142,10 @@ class TrainingPlan(Plan, Needs):
     )
     rounds_done: int = Field(default=0, ge=0, description="Inherited rounds, and those of a checkpoint.")
     stages: tuple[Stage, ...] = Field(default=(), description="They cover at least the rounds done.")
+    param_sets: tuple[Params, ...] = Field(
+        default=(), max_length=MAX_PARAM_SETS, description="What is tried on the folds."
+    )
+    partner_gains: bool = Field(default=False, description="Whether it also trains without each partner.")
 
     @staticmethod
     def of(declarations: Sequence[Declaration], **fields: object) -> "TrainingPlan":
@@ -148,25 +157,39 @@ class TrainingPlan(Plan, Needs):
 
     def honours(self, party: int, own: Declaration) -> bool:
         """Whether this is a plan that `of` could have made from the party's declaration."""
-        from_labels = (
-            ("weighted", "outputs", "held_out_rows", "segmented") if party == self.label_party else ()
-        )
+        from_labels = "weighted", "outputs", "held_out_rows", "segmented", "fold_rows", "sets_done"
         return (
             party < len(self.candidates)
             and self.candidates[party] == own.candidates
             and self.shape_done == self.shape.with_stages(own.stages).with_rounds(self.rounds_done)
             and all(getattr(self, name) >= getattr(own, name) for name in Needs.model_fields)
-            and all(getattr(self, name) == getattr(own, name) for name in from_labels)
+            and all(getattr(self, name) == getattr(own, name) for name in from_labels * (party == self.label_party))
         )
 
     @model_validator(mode="after")
     def _check_together(self) -> "TrainingPlan":
-        self.params.check_pairs(self.monotone)
+        for params in (self.params, *self.param_sets):
+            params.check_pairs(self.monotone)
         needing = ["early_stopping_rounds"] * bool(self.params.early_stopping_rounds)
         for name in [*needing, *self.params.ranking_metrics]:
-            if not (self.evaluation_rows or self.held_out_rows):
+            if not self._is_judged:
                 raise ValueError(f"{name} needs rows to judge by; hold some out or add an evaluation set")
         return self
+
+    @property
+    def _is_judged(self) -> bool:
+        return bool(self.evaluation_rows or self.held_out_rows or self.fold_rows)
+
+    def fold_plans(self, param_set: int) -> list["TrainingPlan"]:
+        """Each fold is a hold-out."""
+        params = self.param_sets[param_set]
+        return [self.model_copy(update={"params": params, "held_out_rows": rows}) for rows in self.fold_rows]
+
+    @property
+    def folds_at_once(self) -> int:
+        """Small folds wait on rounds, so several grow side by side. Large ones would only take memory."""
+        size = max(self.rows, sum(self.candidates) * self.shape.leaves // 4) * self.outputs
+        return max(1, min(len(self.fold_rows), _ROWS_OF_FOLDS_AT_ONCE // size))
 
     @property
     def shape(self) -> ModelShape:
@@ -200,11 +223,12 @@ class TrainingPlan(Plan, Needs):
     def validated_sets(self) -> tuple[int, ...]:
         """On which rows the finished model is judged: 0 for the held-out ones, and evaluation sets from 1."""
         evaluations = range(1, 1 + len(self.evaluation_rows)) if self.params.ranking_metrics else ()
-        return (*[0] * bool(self.held_out_rows), *evaluations)
+        held_out = self.held_out_rows and (self.params.ranking_metrics or not self.fold_rows)
+        return (*[0] * bool(held_out), *evaluations)
 
     @property
     def metrics(self) -> tuple[str, ...]:
         """The means that each round reports. None, unless the job names metrics or has rows to judge by."""
-        params, judged = self.params, self.evaluation_rows or self.held_out_rows
+        params = self.params
         backwards = dict.fromkeys(name for name in params.eval_metric[::-1] if name not in RANKING_METRICS)
-        return (*reversed(backwards),) or facts_of(params.objective).metric_names(params)[: bool(judged)]
+        return (*reversed(backwards),) or facts_of(params.objective).metric_names(params)[: self._is_judged]

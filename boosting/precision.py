@@ -50,6 +50,13 @@ class Precision:
 
     @staticmethod
     def of(plan: TrainingPlan) -> "Precision":
+        """A job's parameter sets share one set-up, and so the scheme that the most exacting needs."""
+        sets = (plan.model_copy(update={"params": params}) for params in plan.param_sets)
+        first = max((SCHEMES.index(Precision._among(SCHEMES, one).scheme) for one in sets), default=0)
+        return Precision._among(SCHEMES[first:], plan)
+
+    @staticmethod
+    def _among(schemes: tuple[Scheme, ...], plan: TrainingPlan) -> "Precision":
         params = plan.params
         # Bounded gains need no room for gamma, since a larger one is capped. But a vector's gains add up.
         gamma = params.gamma
@@ -69,6 +76,6 @@ class Precision:
         softened = params.reg_lambda + params.min_child_weight
         most = _MOST_NOISE * min(1, softened, plan.rows / (1024 * params.reg_lambda + 1)) * (parties > 1)
         most *= not facts_of(params.objective).shrinking_gradients
-        scheme = next((scheme for scheme in SCHEMES if noise(scheme) <= most), SCHEMES[-1])
+        scheme = next((scheme for scheme in schemes if noise(scheme) <= most), SCHEMES[-1])
         least = math.ldexp(parties, _SEARCH_DROPS - point)
         return Precision(2.0**exponent, point, max(noise(scheme), least), scheme)

@@ -74,8 +74,9 @@ def declare(
     if not targets.training_weights.any():
         raise OwnDataError("no rows to train on", "every common row is held out or has a weight of 0")
     held_out = 0 if targets.held_out is None else int(targets.held_out.sum())
+    folds = () if targets.folds is None else tuple(np.bincount(targets.folds + 1)[1:].tolist())
     return own.model_copy(
-        update={"weighted": targets.weighted, "outputs": outputs, "held_out_rows": held_out}
+        update={"weighted": targets.weighted, "outputs": outputs, "held_out_rows": held_out, "fold_rows": folds}
     )
 
 
@@ -130,9 +131,8 @@ class Trainer:
         self._rounds = RoundGrower(context, objective, self._margins[0], targets, link)
         self._monitor = Monitor(session, objective, self._margins) if plan.metrics else None
         self.validated = [self._margins[number] for number in plan.validated_sets]
-        self._stopping = (
-            EarlyStopping(session, plan, self.validated) if plan.params.early_stopping_rounds else None
-        )
+        stops = plan.params.early_stopping_rounds and not plan.fold_rows  # Folds stop together.
+        self._stopping = EarlyStopping(session, plan, self.validated) if stops else None
         self._catch_up()
 
     @property
