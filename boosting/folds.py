@@ -15,13 +15,13 @@ from veilboost.boosting.evaluation.validation import Judged, ranking_metrics
 from veilboost.boosting.margins import Margins
 from veilboost.boosting.monitoring import EarlyStopping
 from veilboost.boosting.plans import TrainingPlan
+from veilboost.boosting.precision import MARGIN_POINT
 from veilboost.boosting.training import RoundReport, Setup, Trainer
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.gathering import Gathering
 from veilboost.mpc.rings import WIDE
 from veilboost.mpc.session import Session
 from veilboost.mpc.shared import Shared
-from veilboost.boosting.precision import MARGIN_POINT
 
 History = list[list[dict[str, float]]]  # For each round and fold, metrics keyed like "holdout-logloss".
 
@@ -90,7 +90,9 @@ class _MeanStopping(EarlyStopping):
 
     def observe_folds(self, reports: list[RoundReport], history: History) -> None:
         judging = [report.judging for report in reports if report.judging]
-        self._weights = np.array([one.unit * bool(report.metrics) for one, report in zip(judging, reports, strict=True)])
+        self._weights = np.array(
+            [one.unit * bool(report.metrics) for one, report in zip(judging, reports, strict=True)]
+        )
         if judging[0].root and reports[0].metrics:
             # √a - √b is (a - b) / (√a + √b), and for that divisor the rounded roots will do.
             roots = [[[*fold.values()][-1] for fold in history[at]] for at in (-1, self._best_rounds - 1)]

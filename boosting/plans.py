@@ -163,7 +163,10 @@ class TrainingPlan(Plan, Needs):
             and self.candidates[party] == own.candidates
             and self.shape_done == self.shape.with_stages(own.stages).with_rounds(self.rounds_done)
             and all(getattr(self, name) >= getattr(own, name) for name in Needs.model_fields)
-            and all(getattr(self, name) == getattr(own, name) for name in from_labels * (party == self.label_party))
+            and all(
+                getattr(self, name) == getattr(own, name)
+                for name in from_labels * (party == self.label_party)
+            )
         )
 
     @model_validator(mode="after")

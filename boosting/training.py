@@ -76,7 +76,12 @@ def declare(
     held_out = 0 if targets.held_out is None else int(targets.held_out.sum())
     folds = () if targets.folds is None else tuple(np.bincount(targets.folds + 1)[1:].tolist())
     return own.model_copy(
-        update={"weighted": targets.weighted, "outputs": outputs, "held_out_rows": held_out, "fold_rows": folds}
+        update={
+            "weighted": targets.weighted,
+            "outputs": outputs,
+            "held_out_rows": held_out,
+            "fold_rows": folds,
+        }
     )
 
 

@@ -97,7 +97,11 @@ def ranking_metrics(part: str, objective: Objective, margin: Shared, sample: Sam
 
 
 def _contest(
-    rows: Judged, margin: Shared, alone: Judged | None, segment_of: NDArray[np.intp] | None, without: Mapping[int, Judged]
+    rows: Judged,
+    margin: Shared,
+    alone: Judged | None,
+    segment_of: NDArray[np.intp] | None,
+    without: Mapping[int, Judged],
 ) -> Contest | None:
     plan = rows.objective.plan
     gathering = Gathering(margin.session, plan.label_party, rows.held_out, plan.held_out_rows)

@@ -42,7 +42,9 @@ def into_folds(
     else:
         folds[kept] = _places(table, rows[kept], _classes(targets)[kept], seed) * count // kept.sum()
     if not np.bincount(folds[kept], targets.sample_weights[kept], count).all():
-        cause = f"the `holdout_by` column {by.name!r} has too few values" if by else "too few people have weight"
+        cause = (
+            f"the `holdout_by` column {by.name!r} has too few values" if by else "too few people have weight"
+        )
         raise OwnDataError("unusable folds", f"One of {count} folds would be empty: {cause}. Ask for fewer.")
     return replace(targets, folds=folds)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.boosting.oracle import public
-from veilboost.boosting.baseline import train_alone
+from veilboost.boosting.baseline import plans_without, train_alone
 from veilboost.boosting.binning import bin_columns
 from veilboost.boosting.data import Evaluation
 from veilboost.boosting.evaluation.validation import deal_validation, validate
@@ -12,7 +12,7 @@ from veilboost.boosting.training import Trainer, deal_training, declare
 from veilboost.mpc.memory import run_in_memory
 
 
-def validated(data, params, parties=2, evaluations=(), min_metric_rows=0, leader=1, segments=None):
+def validated(data, params, parties=2, evaluations=(), min_metric_rows=0, leader=1, segments=None, **more):
     """The parts, what the label party finds, and what was opened. The label party has the first columns."""
 
     def tables(rows):
@@ -31,6 +31,7 @@ def validated(data, params, parties=2, evaluations=(), min_metric_rows=0, leader
         segmented=segments is not None,
         params=public(params),
         evaluation_rows=[len(other.table) for other in evaluations],
+        **more,
     )
 
     def train(session):
@@ -49,13 +50,26 @@ def validated(data, params, parties=2, evaluations=(), min_metric_rows=0, leader
     )
     alone = train_alone(plan, binned[leader], targets)[0] if plan.held_out_rows else None
 
+    def without(absent, own_plan):
+        def train(session):
+            own = bin_columns([], plan.params) if session.index == absent else binned[session.index]
+            trainer = Trainer(session, own_plan, own, targets if session.index == leader else None)
+            while not trainer.finished:
+                trainer.boost()
+            return trainer.judged[0]
+
+        return run_in_memory(parties, train, lambda dealer: deal_training(dealer, own_plan))
+
+    rivals = {absent: without(absent, own_plan) for absent, own_plan in plans_without(plan).items()}
+
     def judge(session):
         own = (alone, segments) if session.index == leader else (None, None)
-        findings = validate(session, plan, judged[session.index], *own)
+        theirs = {absent: shares[session.index] for absent, shares in rivals.items()}
+        findings = validate(session, plan, judged[session.index], *own, theirs)
         shown[session.index].update(session.revealed)
         return findings
 
-    others = run_in_memory(parties, judge, lambda dealer: deal_validation(dealer, plan))
+    others = run_in_memory(parties, judge, lambda dealer: deal_validation(dealer, plan, rivals))
     findings = others.pop(leader)
     assert not any(other.contest or other.metrics for other in others)
     return parts, findings, shown[0]

@@ -1,0 +1,82 @@
+"""Cross-validation on shares, against xgboost.cv on the same folds."""
+
+import numpy as np
+import pytest
+import xgboost
+
+from tests.boosting.folding import cross_validated
+from tests.boosting.options import DETERMINISTIC, build
+from tests.extent import long, sampled
+from veilboost.boosting import plans
+from veilboost.boosting.evaluation.rounding import STEP
+
+ROWS = 400
+FOLDS = np.random.default_rng(0).choice(3, ROWS, p=[0.5, 0.3, 0.2])
+BINARY = DETERMINISTIC["binary"]
+
+
+def xgboost_cv(data, params):
+    params = {"nthread": 1, "max_cat_to_onehot": 1000} | params
+    rounds, patience = params.pop("rounds"), params.pop("early_stopping_rounds", None)
+    if "interaction_constraints" in params:
+        params["interaction_constraints"] = str(params["interaction_constraints"])
+    folds = [(np.flatnonzero(fold != FOLDS), np.flatnonzero(fold == FOLDS)) for fold in range(3)]
+    return xgboost.cv(
+        params, data.matrix(), rounds, folds=folds, early_stopping_rounds=patience, as_pandas=False
+    )
+
+
+def assert_same(data, sets, parties=2):
+    """Each fold's value is within about half a step, and so are their mean and their spread."""
+    tables = [xgboost_cv(data, params) for params in sets]
+    lengths = [len(next(iter(table.values()))) for table in tables]
+    grown = [
+        min(length + params.get("early_stopping_rounds", 0), params["rounds"])
+        for length, params in zip(lengths, sets, strict=True)
+    ]
+    histories = cross_validated(data, sets, FOLDS, parties, grown)
+    assert list(map(len, histories)) == lengths
+    for history, table in zip(histories, tables, strict=True):
+        expected = {key.rpartition("-")[0].replace("test-", "holdout-") for key in table} - {"train-auc"}
+        assert history[-1][0].keys() == expected
+        for number, folds in enumerate(history):
+            for key in folds[0]:
+                values, name = [fold[key] for fold in folds], key.replace("holdout-", "test-")
+                theirs = table[f"{name}-mean"][number], table[f"{name}-std"][number]
+                rounding = 0.51 * STEP * np.hypot(1, max(values))
+                assert (np.mean(values), np.std(values)) == pytest.approx(theirs, abs=rounding)
+    return lengths
+
+
+@pytest.mark.parametrize("name", sampled(DETERMINISTIC))
+def test_each_option_gives_xgboosts_table(name):
+    data, params = build(DETERMINISTIC[name] | {"rounds": 2}, rows=ROWS)
+    assert_same(data, [params])
+
+
+@pytest.mark.parametrize("at_once", [1 << 19, 1], ids=["side by side", "in turn"])
+def test_sets_that_differ_in_shape_and_precision_share_a_set_up(at_once, monkeypatch):
+    monkeypatch.setattr(plans, "_ROWS_OF_FOLDS_AT_ONCE", at_once)
+    data, params = build(BINARY | {"eval_metric": ["logloss", "auc"], "max_depth": 2}, rows=ROWS)
+    assert_same(data, [params, params | {"max_depth": 1, "lambda": 0, "min_child_weight": 0, "rounds": 2}], 3)
+
+
+def test_each_fold_has_its_own_first_score_and_scale():
+    data, params = build({"rounds": 2, "max_depth": 2}, rows=ROWS)
+    assert_same(data.but(labels=np.where(FOLDS == 2, 30 * data.labels + 100, data.labels)), [params])
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"weights": True},
+        BINARY | {"eval_metric": ["logloss", "auc"]},
+        BINARY | {"eval_metric": ["auc", "logloss"]},
+        pytest.param(DETERMINISTIC["softprob"], marks=long),
+        pytest.param(DETERMINISTIC["gamma objective"], marks=long),
+    ],
+)
+def test_it_stops_by_the_mean_where_xgboost_does_and_goes_on_with_the_next_set(case):
+    data, params = build(case | {"rounds": 20, "eta": 1, "early_stopping_rounds": 2}, rows=ROWS)
+    stopped, finished = assert_same(data, [params, params | {"rounds": 2}])
+    assert stopped < 18 and finished == 2
