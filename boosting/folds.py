@@ -40,7 +40,7 @@ class CrossValidator:
         plans, targets = self._job.fold_plans(number), self._targets
         self._plan, self._trainers, self._history = plans[0], list[Trainer](), History()
         for fold, plan in enumerate(plans):
-            own = targets and replace(targets, held_out=np.equal(targets.folds, fold))
+            own = targets and replace(targets, held_out=np.asarray(targets.folds == fold))
             self._trainers.append(Trainer(self._session, plan, self._binned, own, setup=self._setup))
             self._setup = self._trainers[-1].setup
         self.notes = list(dict.fromkeys(note for trainer in self._trainers for note in trainer.notes))

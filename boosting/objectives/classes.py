@@ -91,6 +91,7 @@ class Logistic(Objective):
 class BinaryLogistic(Logistic):
     task = "binary"
     ranking_metrics = ("auc", "ks")
+    tie_tolerance = 2.0**-24  # Rounding parts two leaves of equal weight by less.
 
     @classmethod
     def metrics(cls, params: Params) -> dict[str, Metric]:

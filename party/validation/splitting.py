@@ -54,7 +54,9 @@ def _ranges(values: NDArray[np.floating], persons: NDArray[np.intp], count: int)
     greatest = np.full(persons.max() + 1, -np.inf)
     np.maximum.at(greatest, persons, values)
     _, rank, sizes = np.unique(greatest[persons], return_inverse=True, return_counts=True)
-    return rank if len(sizes) == count else ((2 * sizes.cumsum() - sizes) * count // (2 * len(values)))[rank]
+    middles = 2 * sizes.cumsum() - sizes
+    ranges = np.arange(count) if len(sizes) == count else middles * count // (2 * len(values))
+    return ranges[rank].astype(np.intp)
 
 
 def _classes(targets: Targets) -> NDArray[np.intp]:

@@ -6,7 +6,7 @@ import xgboost
 
 from tests.boosting.folding import cross_validated
 from tests.boosting.options import DETERMINISTIC, build
-from tests.extent import long, sampled
+from tests.extent import FULL, long
 from veilboost.boosting import plans
 from veilboost.boosting.evaluation.rounding import STEP
 
@@ -21,9 +21,10 @@ def xgboost_cv(data, params):
     if "interaction_constraints" in params:
         params["interaction_constraints"] = str(params["interaction_constraints"])
     folds = [(np.flatnonzero(fold != FOLDS), np.flatnonzero(fold == FOLDS)) for fold in range(3)]
-    return xgboost.cv(
+    table = xgboost.cv(
         params, data.matrix(), rounds, folds=folds, early_stopping_rounds=patience, as_pandas=False
     )
+    return {key.replace("@1.3", ""): values for key, values in table.items()}
 
 
 def assert_same(data, sets, parties=2):
@@ -48,7 +49,7 @@ def assert_same(data, sets, parties=2):
     return lengths
 
 
-@pytest.mark.parametrize("name", sampled(DETERMINISTIC))
+@pytest.mark.parametrize("name", DETERMINISTIC if FULL else ["softprob", "poisson", "missing"])
 def test_each_option_gives_xgboosts_table(name):
     data, params = build(DETERMINISTIC[name] | {"rounds": 2}, rows=ROWS)
     assert_same(data, [params])
@@ -70,13 +71,15 @@ def test_each_fold_has_its_own_first_score_and_scale():
     "case",
     [
         {"weights": True},
-        BINARY | {"eval_metric": ["logloss", "auc"]},
+        pytest.param(BINARY | {"eval_metric": ["logloss", "auc"]}, marks=long),
         BINARY | {"eval_metric": ["auc", "logloss"]},
         pytest.param(DETERMINISTIC["softprob"], marks=long),
         pytest.param(DETERMINISTIC["gamma objective"], marks=long),
     ],
 )
 def test_it_stops_by_the_mean_where_xgboost_does_and_goes_on_with_the_next_set(case):
-    data, params = build(case | {"rounds": 20, "eta": 1, "early_stopping_rounds": 2}, rows=ROWS)
+    data, params = build(
+        case | {"rounds": 20, "eta": 1, "max_depth": 2, "early_stopping_rounds": 2}, rows=ROWS
+    )
     stopped, finished = assert_same(data, [params, params | {"rounds": 2}])
     assert stopped < 18 and finished == 2

@@ -128,6 +128,41 @@ def test_every_figure_is_within_a_thousandth(name):
         )
 
 
+@pytest.mark.parametrize("name", ["binary", "squared", "classes", "poisson"] if FULL else ["binary"])
+def test_each_partners_gain_and_its_interval(name):
+    data, params = build({"rounds": 2, "max_depth": 2} | CASES[name], rows=320)
+    held_out, by_key = np.arange(320) % 4 == 1, measures(params.get("objective"))
+    contest = validated(data.but(held_out=held_out), params, 3, partner_gains=True)[1].contest
+    held = data[held_out]
+    labels = np.eye(3)[held.labels.astype(int)] if name == "classes" else held.labels.reshape(80, -1)
+    weights = np.ones(80) if held.weights is None else held.weights
+
+    def scores_without(columns):
+        own = data.but(table=np.delete(data.table, columns, axis=1))
+        return (
+            train_xgboost(own[~held_out], params)
+            .predict(own[held_out].matrix())
+            .reshape(80, -1)
+            .astype(float)
+        )
+
+    assert contest.without.keys() == {0, 2}
+    for party, columns in ((0, [2, 3]), (2, [4, 5])):
+        (judge, intervals), pair = contest.without[party], (scores_without([]), scores_without(columns))
+        assert intervals.keys() == by_key.keys() - {"ks"}
+        for key, interval in intervals.items():
+
+            def gain(weights, measure=by_key[key], pair=pair):
+                return np.subtract(*(measure(labels, scores, sample_weight=weights) for scores in pair))
+
+            expected = by_key[key](labels, pair[1], sample_weight=weights)
+            assert judge.measures[key].value == pytest.approx(expected, abs=EXACT * max(1, expected))
+            with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+                reach = jackknife_reach(gain, weights) * np.array([-1, 1])
+            # Both models' figures are rounded, and the interval is wider by that.
+            np.testing.assert_allclose(interval, gain(weights) + reach, atol=2 * EXACT * max(1, expected))
+
+
 def test_auc_and_ks_of_evaluation_sets_and_all_that_is_opened():
     data, params = build(DETERMINISTIC["binary"] | {"eval_metric": "ks, auc", "weights": True}, rows=600)
     sets = [data[400:500], data[500:]]
