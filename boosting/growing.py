@@ -58,7 +58,7 @@ class Grower:
     def deepen(self, gradients: list[Shared], depths: range) -> Shared:
         """Add levels fitted to these gradients. Returns the leaf weights (leaf size, leaves), before eta."""
         context = self._context
-        histograms = Histograms(context.candidates, context.blocks, self.rows, gradients)
+        histograms = Histograms(context.candidates, context.blocks, self.rows, gradients, len(depths))
         for depth in depths:
             level = histograms.next_level()
             for rule in self._rules:

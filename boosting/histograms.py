@@ -1,16 +1,20 @@
 """Which rows are in each node of a growing tree, and the sums of g and h on the left of every candidate."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.leaves import children
+from veilboost.mpc.beaver import Factor
 from veilboost.mpc.bits import Bits
-from veilboost.mpc.rings import NARROW
+from veilboost.mpc.rings import NARROW, Elements
 from veilboost.mpc.session import Session
 from veilboost.mpc.shared import Multiplicand, Shared
 from veilboost.mpc.subset_sums import PrivateSubsets
+
+_KEPT_LEVELS = 3  # One more would double the memory for each row, to save a few bytes.
 
 
 @dataclass(frozen=True)
@@ -63,17 +67,28 @@ class RowPartition:
 
 
 class Histograms:
-    """Builds level after level for one set of gradients (2, leaf size, rows), given block by block."""
+    """Builds `levels` levels for one set of gradients (2, leaf size, rows), given block by block.
+
+    A node's copy of the gradients is an ancestor's copy times the bits of the way down from there. Summing
+    a copy opens it under a mask, which serves those products too. All ancestors at one depth share the bits.
+    """
 
     def __init__(
-        self, candidates: PrivateSubsets, blocks: Blocks, rows: RowPartition, gradients: list[Shared]
+        self,
+        candidates: PrivateSubsets,
+        blocks: Blocks,
+        rows: RowPartition,
+        gradients: list[Shared],
+        levels: int = 1,
     ):
         self._candidates, self._blocks, self._rows = candidates, blocks, rows
         # Rows carry only their top bits, which saves bytes in every product and opening.
         self._size, self._point = gradients[0].shape[1], gradients[0].point
         self._row_point = self._point - (NARROW.bits - candidates.ring.bits)
         self._gradients = [pairs.reshape(2 * self._size, -1).coarse(self._row_point) for pairs in gradients]
-        self._factors: dict[int, Multiplicand] = {}
+        self._levels_to_keep = min(levels - 1, _KEPT_LEVELS) if rows.nodes == 1 else 0
+        self._ancestors = 1
+        self._copies: list[Factor] = []  # For each block, (ancestors·2·leaf size, rows).
         self._parents: Level | None = None
 
     def next_level(self) -> Level:
@@ -90,32 +105,51 @@ class Histograms:
         return level
 
     def _sum_nodes(self, nodes: slice, count: int) -> Level:
-        columns = count * 2 * self._size
-        summation = self._candidates.summation(columns, self._row_point)
-        total = Shared.input(
-            self._candidates.session, np.zeros(columns), self._row_point, self._candidates.ring
-        )
+        session, columns = self._candidates.session, count * 2 * self._size
+        keep = self._rows.nodes < 1 << self._levels_to_keep
+        summation = self._candidates.summation(columns, self._row_point, as_factors=keep)
+        total = Shared.input(session, np.zeros(columns), self._row_point, self._candidates.ring)
 
         def add_block(block: int) -> None:
             nonlocal total
-            masked = self._in_nodes(block, nodes).reshape(columns, -1)
-            total += masked.sum(1)
-            summation.add(self._blocks.rows[block].start, masked)
+            copies = self._in_nodes(block, nodes).reshape(columns, -1)
+            total += copies.sum(1)
+            summation.add(self._blocks.rows[block].start, copies)
+
+        def by_node(flat: Elements) -> Elements:
+            sums = flat.reshape(-1, self._ancestors, 2, self._size, *flat.shape[1:]).swapaxes(0, 1)
+            return np.moveaxis(sums.reshape(count, *sums.shape[2:]), 0, 2)
 
         self._blocks.map(add_block, columns)
         total, left = (
-            Shared(sums.session, sums.at(self._point).elements, self._point).rearranged(
-                lambda flat: np.moveaxis(flat.reshape(count, 2, self._size, *flat.shape[1:]), 0, 2)
-            )
+            Shared(session, by_node(sums.at(self._point).elements), self._point)
             for sums in (total, summation.result())
         )
+        if keep:
+            self._keep([summation.factors[rows.start] for rows in self._blocks.rows])
         return Level(total, left)
 
     def _in_nodes(self, block: int, nodes: slice) -> Shared:
-        """Each node's copy of the gradients, with zeros for the rows outside it."""
+        """Each node's copy of the gradients, with zeros for the rows outside it: by way, then by ancestor."""
+        gradients = self._gradients[block]
         if self._rows.nodes == 1:
-            return self._gradients[block]
-        members = self._rows.members(block)[nodes]
-        if block not in self._factors:
-            self._factors[block] = Multiplicand(self._gradients[block])
-        return self._factors[block].times(members)
+            return gradients
+        members = self._rows.members(block)[nodes].regrouped(self._ancestors, -1)
+        ways = np.bitwise_xor.reduce(members.words)
+        if not self._copies:
+            return Multiplicand(gradients).times(members.holding(ways))
+        return gradients.holding(self._copies[block].times(ways))
+
+    def _keep(self, summed: list[Factor]) -> None:
+        """Make this level's nodes the ancestors, from the copies of the root or of the left children."""
+        if self._copies:
+            both = partial(_both_children, count=self._ancestors)
+            summed = [
+                parents.combined(both, left) for parents, left in zip(self._copies, summed, strict=True)
+            ]
+        self._copies, self._ancestors = summed, self._rows.nodes
+
+
+def _both_children(parents: Elements, left: Elements, count: int) -> Elements:
+    halves = [copies.reshape(count, -1) for copies in (left, parents - left)]
+    return np.stack(halves, axis=1).reshape(-1, left.shape[1])

@@ -1,6 +1,7 @@
 """Exact products in one round: any bilinear map, squares, and a bit times a value."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -56,42 +57,58 @@ def bits_to_numbers(session: Session, ring: Ring, bits: Words, count: int) -> El
 
 
 class Factor:
-    """Values (k, count) that bits multiply. They are masked and opened once, however many bits follow."""
+    """Values (k, count) that bits multiply, as public values plus a shared mask that the dealer knows.
 
-    def __init__(self, session: Session, ring: Ring, x: Elements) -> None:
-        self._session = session
-        self._mask = Mask(ring, x.shape)
-        self._masked = ring.subtract(x, session.draw(self._mask.draw))
-        self._is_open = False
+    The mask is a call, so that the dealer finds the new one when it replays a step. Unless `is_open`,
+    `masked` is still a share, and is opened along with the first bits.
+    """
 
-    def _opened(self) -> Elements:
-        if not self._is_open:
-            (self._masked,) = self._session.open(self._mask.ring, self._masked)
-            self._is_open = True
-        return self._masked
+    def __init__(
+        self,
+        session: Session,
+        ring: Ring,
+        masked: Elements,
+        mask: Callable[[], Elements],
+        is_open: bool = True,
+    ) -> None:
+        self._session, self._ring = session, ring
+        self._masked, self._mask, self._is_open = masked, mask, is_open
+
+    @staticmethod
+    def of(session: Session, ring: Ring, x: Elements) -> "Factor":
+        mask = Mask(ring, x.shape)
+        return Factor(session, ring, ring.subtract(x, session.draw(mask.draw)), lambda: mask.value, False)
+
+    def combined(self, linear: Operation, other: "Factor") -> "Factor":
+        """Apply a linear function to the values of two factors that are open. Local."""
+        assert self._is_open
+        assert other._is_open
+        one, two = self._mask, other._mask
+        return Factor(
+            self._session, self._ring, linear(self._masked, other._masked), lambda: linear(one(), two())
+        )
+
+    def _open(self) -> None:
+        (self._masked,) = self._session.open(self._ring, self._masked)
+        self._is_open = True
 
     def times(self, bits: Words) -> Elements:
-        return times_bits(self._session, bits, self._mask, self._opened)
+        """Each row of packed bits times each row of values: (rows, k, count). One round; opens bits xor r."""
+        session, ring, bit_mask = self._session, self._ring, Mask(BINARY, bits.shape)
+        open_bits = partial(session.open, BINARY, bits ^ session.draw(bit_mask.draw))
+        (flipped,) = open_bits() if self._is_open else session.together(open_bits, self._open)[0]
+        r, products = session.draw(_bit_products, ring, self._masked.shape, bit_mask, self._mask)
+        if session.index is not None:
+            x = ring.add(self._mask(), self._masked) if session.leads else self._mask()
+            _finish_products(unpack(flipped, r.shape[1]), r, self._masked, x, products)
+        return products
 
 
-def times_bits(session: Session, bits: Words, mask: Mask, masked: Callable[[], Elements]) -> Elements:
-    """Each row of packed bits times each row of values: (rows, k, count). One round; opens bits xor r.
-
-    `masked` gives the public values less their mask, and may open them in the same round.
-    """
-    bit_mask = Mask(BINARY, bits.shape)
-    hidden = bits ^ session.draw(bit_mask.draw)
-    flipped, d = session.together(lambda: session.open(BINARY, hidden)[0], masked)
-    r, products = session.draw(_bit_products, bit_mask, mask)
-    x = mask.ring.add(mask.value, d) if session.leads else mask.value
-    _finish_products(unpack(flipped, r.shape[1]), r, d, x, products)
-    return products
-
-
-def _bit_products(source: Source, bits: Mask, values: Mask) -> tuple[Elements, Elements]:
-    ring = values.ring
-    r = _as_numbers(source, ring, bits.value, values.shape[1])
-    return r, source.derived(ring, (len(r), *values.shape), lambda: ring.multiply(r[:, None], values.value))
+def _bit_products(
+    source: Source, ring: Ring, shape: Shape, bits: Mask, mask: Callable[[], Elements]
+) -> tuple[Elements, Elements]:
+    r = _as_numbers(source, ring, bits.value, shape[1])
+    return r, source.derived(ring, (len(r), *shape), lambda: ring.multiply(r[:, None], mask()))
 
 
 @kernel

@@ -91,7 +91,10 @@ class _Fractions(Groups):
         seated, c = self.seated, self._opened
         masked = seated.ring.subtract(c[:, 1:], c[:, :1]).reshape(self._leads.shape)
         bits = won[1:].rearranged(lambda flags: flags.reshape(1, -1))
-        leads = seated.holding(beaver.times_bits(seated.session, bits.words, self._leads, lambda: masked))
+        mask = self._leads
+        leads = seated.holding(
+            beaver.Factor(seated.session, seated.ring, masked, lambda: mask.value).times(bits.words)
+        )
         return seated[:, 0] + leads.reshape(2, -1, won.count).sum(1)
 
 

@@ -226,7 +226,7 @@ class Multiplicand:
 
     def __init__(self, numbers: Shared) -> None:
         self._point, self._ring = numbers.point, numbers.ring
-        self._factor = beaver.Factor(numbers.session, numbers.ring, numbers.elements)
+        self._factor = beaver.Factor.of(numbers.session, numbers.ring, numbers.elements)
 
     def times(self, bits: Bits) -> Shared:
         """Bits (rows, count) give products (rows, k, count). One round."""

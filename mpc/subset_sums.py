@@ -9,6 +9,9 @@ Each sum:   the parties open Y = X + A·S + E, each adding a small secret and no
 
 Only the top bits of C·A and of each party's A·S + E are used, which adds noise of its own.
 
+Where the dealer also works out A·S + E, Y is X under a mask that it knows. Bits can then multiply X with no
+further opening.
+
 The results carry the noise C·E. From enough of them an owner could solve for S, so they must never be opened.
 """
 
@@ -20,13 +23,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.mpc import lattice
+from veilboost.mpc.beaver import Factor
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.cores import in_parallel
-from veilboost.mpc.lattice import SCHEMES, Lattice, Scheme
+from veilboost.mpc.lattice import SCHEMES, Lattice, Scheme, Spectra
 from veilboost.mpc.native import kernel
-from veilboost.mpc.randomness import SEED_WORDS
+from veilboost.mpc.randomness import SEED_WORDS, Generator
 from veilboost.mpc.rings import NARROW, Words
-from veilboost.mpc.session import Session, Source
+from veilboost.mpc.session import Mask, Session, Source
 from veilboost.mpc.shared import Shared
 
 ROW_ALIGNMENT = max(scheme.degree for scheme in SCHEMES)
@@ -58,15 +62,24 @@ class _Masks:
         self._ring, self._degree, self._sizes = scheme.ring, scheme.degree, sizes
         self.matrices: list[Words] = []
 
-    def draw_matrices(self, source: Source) -> None:
+    def draw_matrices(self, source: Source) -> Words:
+        """Returns the seed of A."""
         self.matrices = [
             source.owned(owner, self._ring, (size, self._degree)) for owner, size in enumerate(self._sizes)
         ]
+        return source.uniform(NARROW, (SEED_WORDS,))
 
-    def draw_secrets(self, source: Source, columns: int) -> tuple[Words, Words]:
-        secrets = source.sampled(NARROW, lambda generator: lattice.ternary(generator, columns, self._degree))
+    def draw_secrets(self, source: Source, columns: int) -> tuple[list[Words], Words]:
+        """The parts of S that are known here, in party order, and U·S."""
+        parts = []
+
+        def sample(generator: Generator) -> Words:
+            parts.append(lattice.ternary(generator, columns, self._degree))
+            return parts[-1]
+
+        secrets = source.sampled(NARROW, sample)
         shape = (columns, sum(self._sizes))
-        return secrets, source.derived(self._ring, shape, lambda: _project(self.matrices, secrets))
+        return parts, source.derived(self._ring, shape, lambda: _project(self.matrices, secrets))
 
 
 def _project(matrices: Sequence[Words], secrets: Words) -> Words:
@@ -87,11 +100,11 @@ class PrivateSubsets:
         if session.parties == 1:  # Alone, a party has the values themselves, and needs no masks.
             return
         self._masks = _Masks(scheme, sizes)
-        (seed,) = session.open(NARROW, session.secret.uniform(NARROW, (SEED_WORDS,)))
-        session.draw(self._masks.draw_matrices)
+        seed = session.draw(self._masks.draw_matrices)
+        (opened,) = session.open(NARROW, seed)
+        self._lattice = Lattice(scheme, seed if session.index is None else opened, rows)
         if session.index is None:
             return
-        self._lattice = Lattice(scheme, seed, rows)
         # A party has no further use for U, so its array becomes C·A - U.
         matrices, self._masks.matrices = self._masks.matrices, []
         hidden = np.negative(matrices[session.index], out=matrices[session.index])
@@ -118,31 +131,63 @@ class PrivateSubsets:
         """Each party's private flags for its own subsets, joined."""
         return Bits.input(self.session, self.placed(flags))
 
-    def summation(self, columns: int, point: int) -> "Summation":
-        return Summation(self, columns, point)
+    def summation(self, columns: int, point: int, as_factors: bool = False) -> "Summation":
+        return Summation(self, columns, point, as_factors)
+
+
+class _Secrets:
+    """The S of one summation. A party has its own part, and the dealer every party's."""
+
+    parts: list[Words]
+    spectra: list[Spectra]
+
+    def __init__(self, subsets: PrivateSubsets, encrypts: bool) -> None:
+        self._masks, self._lattice, self._encrypts = subsets._masks, subsets._lattice, encrypts
+
+    def draw(self, source: Source, columns: int) -> Words:
+        parts, projected = self._masks.draw_secrets(source, columns)
+        if self._encrypts:
+            self.parts, self.spectra = parts, [self._lattice.transform(part.view(np.int64)) for part in parts]
+        return projected
+
+    def draw_mask(self, source: Source, first_row: int, mask: Mask) -> Words:
+        """X less Y for some rows. Each party's noise comes from its dealt seed, so the dealer can follow."""
+        zeros, spectra = mask.ring.zeros(mask.shape), iter(self.spectra)
+        mask.value = -source.sampled(
+            mask.ring, lambda noise: self._lattice.encrypt(zeros, first_row, next(spectra), noise)
+        )
+        return mask.value
 
 
 class Summation:
-    """Sums `columns` vectors over every subset. Each row is added once, in blocks, in any order."""
+    """Sums `columns` vectors over every subset. Each row is added once, in blocks, in any order.
 
-    def __init__(self, subsets: PrivateSubsets, columns: int, point: int) -> None:
-        self._subsets, self._point = subsets, point
+    With `as_factors`, `factors` has each block's values by its first row, ready for products with bits.
+    """
+
+    def __init__(self, subsets: PrivateSubsets, columns: int, point: int, as_factors: bool) -> None:
+        self._subsets, self._point, self._as_factors = subsets, point, as_factors
+        self.factors: dict[int, Factor] = {}
         self._by_bucket = np.zeros((columns, subsets._first_buckets[-1]), np.uint64)
         self._projected_mask = np.zeros((columns, subsets.total), np.uint64)
         session = subsets.session
         if session.parties > 1:
-            self._secrets, self._projected_mask = session.draw(subsets._masks.draw_secrets, columns)
-        self._is_masked = session.parties > 1 and session.index is not None
-        if self._is_masked:
-            self._spectra = subsets._lattice.transform(self._secrets.view(np.int64))
+            self._secrets = _Secrets(subsets, encrypts=as_factors or session.index is not None)
+            self._projected_mask = session.draw(self._secrets.draw, columns)
 
     def add(self, first_row: int, values: Shared) -> None:
         """Add values (columns, rows) in the scheme's ring, from a multiple of ROW_ALIGNMENT. Opens Y."""
-        subsets, session = self._subsets, self._subsets.session
-        masked = np.ascontiguousarray(values.elements)
-        if self._is_masked:
-            masked = subsets._lattice.encrypt(masked, first_row, self._spectra, session.secret)
-        (opened,) = session.open(subsets.ring, masked)
+        subsets, session, ring = self._subsets, self._subsets.session, self._subsets.ring
+        masked, mask = np.ascontiguousarray(values.elements), Mask(ring, values.shape)
+        if session.parties == 1:
+            session.draw(mask.draw)
+        elif self._as_factors:
+            masked = masked - session.draw(self._secrets.draw_mask, first_row, mask)
+        elif session.index is not None:
+            masked = subsets._lattice.encrypt(masked, first_row, self._secrets.spectra[0], session.secret)
+        (opened,) = session.open(ring, masked)
+        if self._as_factors:
+            self.factors[first_row] = Factor(session, ring, opened, lambda: mask.value)
         buckets, first_buckets = subsets._own.buckets, subsets._first_buckets
         in_parallel(
             lambda some: _add_to_buckets(
@@ -157,8 +202,8 @@ class Summation:
         subsets, session, own = self._subsets, self._subsets.session, self._subsets._own
         sums = -self._projected_mask
         if session.index is not None:
-            if self._is_masked:
-                sums -= _project(subsets._published, self._secrets)
+            if session.parties > 1:
+                sums -= _project(subsets._published, self._secrets.parts[0])
             folded = own.fold(slice(None), subsets._first_buckets[own.grouping], self._by_bucket.T)
             sums[:, subsets.first : subsets.first + len(folded)] += folded.T
         return Shared(session, sums, self._point, subsets.ring)

@@ -2,8 +2,10 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from tests.mpc.harness import numbers, run
+from tests.mpc.harness import flags, numbers, party_counts, quick, run
 from veilboost.mpc import lattice
 from veilboost.mpc.lattice import SCHEMES, Lattice
 from veilboost.mpc.randomness import Generator, new_seed
@@ -44,6 +46,25 @@ def test_sums_are_right_to_within_the_noise(scheme, parties, rows):
     deviations = np.array([scheme.deviation(parties, count) for count in matrix.sum(1)])
     assert (abs(errors) <= 6 * deviations).all()
     assert errors.any()
+
+
+@settings(quick, max_examples=8)
+@given(party_counts, st.sampled_from(SCHEMES), st.integers(1, 4200))
+def test_summed_values_serve_as_factors_exactly_over_the_whole_ring(parties, scheme, rows):
+    random, half = np.random.default_rng(rows), 1 << scheme.sent_bits - 1
+    values, bits = random.integers(-half, half, (2, rows)), random.integers(0, 2, (3, rows))
+    values[:, 0], bits[:, 0] = (-half, half - 1), (1, 1, 0)
+
+    def protocol(values, bits):
+        subsets = PrivateSubsets(values.session, scheme, [8] * parties, rows, random_subsets(0, rows)[0])
+        summation, blocks = subsets.summation(2, 0, as_factors=True), range(0, rows, ROW_ALIGNMENT)
+        for start in blocks:
+            summation.add(start, values[:, start : start + ROW_ALIGNMENT])
+        words = np.split(bits.words, [ROW_ALIGNMENT // 64], axis=1)
+        products = [summation.factors[start].times(some) for start, some in zip(blocks, words, strict=False)]
+        return values.holding(np.concatenate(products, axis=2))
+
+    assert (run(parties, protocol, numbers(values, scheme.ring), flags(bits)) == bits[:, None] * values).all()
 
 
 @every_scheme

@@ -5,6 +5,7 @@ import itertools
 import threading
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import imul
 from types import SimpleNamespace
 
 import numpy as np
@@ -75,7 +76,7 @@ def one_party_knows_the_lattice_secret():
 
         def sampled(self, ring, sample):
             first = itertools.count(getattr(self._source, "_index", 0))
-            return self._source.sampled(ring, lambda source: sample(source) * np.uint64(next(first) == 0))
+            return self._source.sampled(ring, lambda source: imul(sample(source), np.uint64(not next(first))))
 
     return wrapping(_SECRETS, lambda draw, self, source, columns: draw(self, Lopsided(source), columns))
 
