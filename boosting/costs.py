@@ -45,7 +45,8 @@ def estimate_training(plan: TrainingPlan) -> Estimate:
     histograms = candidates * shape.leaves * shape.leaf_size * 48
     inherited = _scoring_memory(ScoringPlan(rows=plan.rows, label_party=0, shape=plan.shape_done), 1)
     ranked = [(plan.held_out_rows, *plan.evaluation_rows)[number] for number in plan.validated_sets]
-    working = max(24 * words, 2 * searched, inherited, 800 * max(ranked, default=0) * shape.outputs)
+    judging = (800 + 1600 * plan.segmented) * max(ranked, default=0) * shape.outputs
+    working = max(24 * words, 2 * searched, inherited, judging)
     memory = _BUFFER_BYTES + matrices + left_rows + kept + histograms + working
     setup = (candidates * scheme.degree * scheme.ring.bytes + left_rows) * (parties - 1)
     rounds = plan.params.rounds - plan.rounds_done
@@ -54,7 +55,8 @@ def estimate_training(plan: TrainingPlan) -> Estimate:
     return Estimate(
         party_memory_bytes=memory + 3 * (matrices + left_rows) // 2,
         dealer_memory_bytes=memory,
-        traffic_bytes=setup + int((rounds * each_round + sum(sorts)) * _for_parties(parties)),
+        traffic_bytes=setup
+        + int((rounds * each_round + sum(sorts) + sum(sorts[: plan.segmented])) * _for_parties(parties)),
     )
 
 

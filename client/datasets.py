@@ -27,6 +27,7 @@ class Settings(TypedDict, total=False):
     scale_pos_weight: float
     base_margin: Names
     holdout_by: str
+    segment_by: str
     monotone_constraints: Mapping[str, int]
     interaction_constraints: Mapping[str, int | Sequence[int]]
     include: Names
@@ -36,6 +37,7 @@ class Settings(TypedDict, total=False):
     missing_in: Mapping[str, str | float | Sequence[str | float]]
     codes: Mapping[str, Mapping[str, Names]]
     accept: Names
+    aliases: Mapping[str, str]
     delimiter: str
     decimal: str
     date_format: str

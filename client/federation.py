@@ -11,6 +11,7 @@ from veilboost.model import Model
 from veilboost.options import CommonKeywords
 from veilboost.progress import Progress
 from veilboost.services import api
+from veilboost.services.comparison import METRICS_FILE, SideBySide, side_by_side
 from veilboost.services.names import party_of
 from veilboost.services.screening import SCREENING_FILE, Screening
 
@@ -117,6 +118,17 @@ class Federation(Connection):
         return [Model(self, info) for info in self.coordinator.models()]
 
     @translated()
+    def compare(self, *models: Model | str) -> SideBySide:
+        """Settings and held-out metrics. Those need the label party's config, or its `release_scores`."""
+        return side_by_side(
+            [one if isinstance(one, str) else one.id for one in models],
+            self.coordinator.model,
+            lambda model: self.owners.get(model.label_party, self.coordinator).download(
+                model.id, METRICS_FILE
+            ),
+        )
+
+    @translated()
     def promote(self, model: Model | str) -> Model:
         """Move a name to this version, if every party has approved it. A name alone means its newest."""
         return Model(self, self.coordinator.promote(model if isinstance(model, str) else model.id))
@@ -153,7 +165,7 @@ class Federation(Connection):
         fields |= {"model": options.get("name"), "continue_from": base.id if base else None}
         fields |= {"label_party": label_party, "params": given, "dry_run": dry_run}
         own = settings[label_party] | Dataset.of(tables.get(label_party, "")).settings
-        if fields.get("holdout") is None and "holdout_by" in own:
+        if fields.get("holdout") is None and own.keys() & {"holdout_by", "segment_by"}:
             fields["holdout"] = DEFAULT_HOLDOUT
 
         def request(datasets: Sequence[str], evaluations: Sequence[Sequence[str]]) -> api.TrainRequest:

@@ -18,6 +18,7 @@ from veilboost.coordinator.scheduler import Scheduler
 from veilboost.coordinator.store import IfTaken, Store
 from veilboost.services import api
 from veilboost.services.channels import Channels
+from veilboost.services.comparison import METRICS_FILE
 from veilboost.services.errors import ServiceError
 from veilboost.services.identity import Identity
 from veilboost.services.logs import log, note
@@ -130,11 +131,14 @@ class Coordinator:
         self.catalog.orders.settle(parties)
 
     def download(self, job: str, file: str, access: Access) -> Iterator[bytes]:
-        found = self._own_job(job, access, "download from")
-        if found.state != "succeeded":
+        found: api.Job | api.ModelInfo
+        if file == METRICS_FILE:  # They stay with the model when its job is deleted.
+            found = self.model(job, access)
+            access.require("viewer", found.label_party, "see this model's metrics")
+        elif (found := self._own_job(job, access, "download from")).state != "succeeded":
             raise ServiceError("conflict", f"job {job} has no results: its state is {found.state!r}")
         self._check_known([found.label_party])
-        return self.network.party(found.label_party).download(job, file, access.name)
+        return self.network.party(found.label_party).download(found.id, file, access.name)
 
     def model(self, model: str, access: Access) -> api.ModelInfo:
         return self.catalog.get(model, access.sees)[0]

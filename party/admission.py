@@ -1,5 +1,7 @@
 """Whether a job may go ahead at this party: its consents, its owner's word and the budgets."""
 
+from collections.abc import Sequence
+
 from veilboost.boosting.errors import OwnDataError
 from veilboost.party.config import PartyConfig
 from veilboost.party.ledger import Marks
@@ -7,6 +9,8 @@ from veilboost.party.policy import check_release, permitted_datasets, refusal
 from veilboost.party.service import Party
 from veilboost.services.errors import ServiceError
 from veilboost.services.specs import Consent, JobSpec
+
+_UNUSABLE_MATCH = "an unusable `match` setting"
 
 
 class ChangedInputsError(OwnDataError):
@@ -20,6 +24,10 @@ class Admission:
         self._party, self._spec, self._ledger = party, spec, party.ledger
         self.config = self.check()
         self.datasets = permitted_datasets(self.config, spec)
+        self.matched_apart = (
+            tuple(self.datasets[0].match) if spec.label_party == party.name and spec.uses else ()
+        )
+        self.check_match(self.matched_apart)
 
     def check(self) -> PartyConfig:
         """Against the config and the owner's decisions as they stand now."""
@@ -30,6 +38,20 @@ class Admission:
         if self._ledger.decision(self._spec.id) is False:
             raise refusal(config, f"its owner rejected job {self._spec.id}")
         return config
+
+    def check_match(self, partners: Sequence[str]) -> None:
+        """Matched on the ID by mistake, a partner would seem to know nobody, which a left join allows."""
+        known = [card.name for card in self._party.identity.parties]
+        for partner in partners:
+            if partner not in known:
+                raise OwnDataError(
+                    _UNUSABLE_MATCH, f"`match` names {partner!r}; the parties are {', '.join(known)}."
+                )
+            if partner in self._spec.partners and any(partner not in one.match for one in self.datasets):
+                raise OwnDataError(
+                    _UNUSABLE_MATCH,
+                    f"The model is trained with a `match` column for {partner}. Name one in each data set.",
+                )
 
     def begin(self) -> None:
         self._check_approved()

@@ -1,11 +1,10 @@
 """One party's side of one attempt: what the steps of every kind of job work with."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 
 from pydantic import BaseModel
 
-from veilboost.boosting.errors import OwnDataError
 from veilboost.mpc.session import PartySession
 from veilboost.party.admission import Admission
 from veilboost.party.audit import AttemptAudit
@@ -16,8 +15,6 @@ from veilboost.party.service import Party
 from veilboost.services.errors import ServiceError
 from veilboost.services.metrics import TRAFFIC
 from veilboost.services.steps import Connect, Cost, Opened, Received, S, Step
-
-_UNUSABLE_MATCH = "an unusable `match` setting"
 
 
 class PartyAttempt:
@@ -37,10 +34,6 @@ class PartyAttempt:
         self._commands, self._resources = commands, resources
         self._summary: dict[str, object] = {}
         resources.callback(self.cost)  # what a step revealed before it failed is recorded too
-        self.matched_apart = (
-            tuple(self.admission.datasets[0].match) if self.is_label_party and self.spec.uses else ()
-        )
-        self._check_match(self.matched_apart)
 
     def load(self, model: str, deleted_too: bool = False) -> StoredPart:
         party, spec = self.party, self.spec
@@ -52,7 +45,7 @@ class PartyAttempt:
             raise refusal(
                 self.config, f"model {model} has other parties, another label party or another join"
             )
-        self._check_match(stored.header.matched_apart)
+        self.admission.check_match(stored.header.matched_apart)
         return stored
 
     def open(self, model: StoredPart | None) -> Iterator[Step]:
@@ -101,19 +94,3 @@ class PartyAttempt:
         """Add to what the owner alone can read about this job."""
         self._summary |= facts
         self.party.ledger.update(self.spec.id, summary=self._summary)
-
-    def _check_match(self, partners: Sequence[str]) -> None:
-        """Matched on the ID by mistake, a partner would seem to know nobody, which a left join allows."""
-        known = [card.name for card in self.party.identity.parties]
-        for partner in partners:
-            if partner not in known:
-                raise OwnDataError(
-                    _UNUSABLE_MATCH, f"`match` names {partner!r}; the parties are {', '.join(known)}."
-                )
-            if partner in self.spec.partners and any(
-                partner not in one.match for one in self.admission.datasets
-            ):
-                raise OwnDataError(
-                    _UNUSABLE_MATCH,
-                    f"The model is trained with a `match` column for {partner}. Name one in each data set.",
-                )

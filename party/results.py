@@ -11,13 +11,15 @@ import numpy as np
 
 from veilboost.boosting.disclosure.codebook import Code
 from veilboost.party.tables.scores import ScoreSheet
+from veilboost.services.comparison import METRICS_FILE, HeldOutMetrics
 from veilboost.services.errors import ServiceError
 from veilboost.services.files import private_folder, replacing, write_file
 from veilboost.services.names import checked_name
 from veilboost.services.wire import pieces
 
 SCORE_FILES = ("scores.csv", "scores.json")
-_SHEET = "scores.npz"
+_SHEET, _VALIDATION = "scores.npz", "validation.json"
+_FORMS = {_SHEET: SCORE_FILES, _VALIDATION: (METRICS_FILE, _VALIDATION)}
 
 
 class Results:
@@ -37,7 +39,7 @@ class Results:
 
     def files(self, job: str) -> list[str]:
         stored = sorted(path.name for path in self._folder(job).glob("[!.]*"))
-        return [name for file in stored for name in (SCORE_FILES if file == _SHEET else [file])]
+        return [name for file in stored for name in _FORMS.get(file, [file])]
 
     def read(self, job: str, file: str) -> Iterator[bytes]:
         if file not in (files := self.files(job)):
@@ -50,6 +52,9 @@ class Results:
                 parts = self._sheet(job).csv_chunks()
             case "scores.json":
                 parts = iter([self._sheet(job).as_json()])
+            case "metrics.json":
+                whole = (self._folder(job) / _VALIDATION).read_bytes()
+                parts = iter([HeldOutMetrics.model_validate_json(whole).model_dump_json().encode()])
             case _:
                 parts = iter([(self._folder(job) / file).read_bytes()])
         return (piece for part in parts for piece, _ in pieces(part))

@@ -18,6 +18,7 @@ from veilboost.party.results import SCORE_FILES, Results
 from veilboost.party.tickets import Ticket
 from veilboost.services import api
 from veilboost.services.channels import Channels
+from veilboost.services.comparison import METRICS_FILE
 from veilboost.services.errors import ServiceError
 from veilboost.services.identity import Identity
 from veilboost.services.logs import log
@@ -27,7 +28,7 @@ from veilboost.services.screening import SCREENING_FILE
 from veilboost.services.steps import Ask, Description, Order, TicketLookup
 
 _TIDY_SECONDS = 3600
-_RELEASED = (*SCORE_FILES, SCREENING_FILE)
+_RELEASED = (*SCORE_FILES, SCREENING_FILE, METRICS_FILE)
 
 
 class Party:

@@ -39,6 +39,14 @@ class Payload(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants")
 
 
+class Statement(Payload):
+    """What a party says of itself for the report on a hold-out."""
+
+    commitment: str = Field(description="The SHA-256 of a new secret and of its table's fingerprint.")
+    job_approved: bool = Field(description="By its owner, and not only by its policy.")
+    approves_models: bool = Field(description="Whether the model needs its owner's approval to score.")
+
+
 # Commands, from the coordinator
 
 
@@ -66,7 +74,11 @@ class Boost(Payload):
 
 
 class Validate(Payload):
-    """Judge the finished model, in a new session."""
+    """Judge the finished model, in a new session. The fields are by party, for the label party's report."""
+
+    statements: dict[str, Statement] = {}
+    party_rows: dict[str, int] = {}
+    matched: dict[str, int] = {}
 
 
 class Seal(Payload):
@@ -122,6 +134,7 @@ class Declared(Payload):
     declaration: Declaration
     inherited_rounds: int
     origins: tuple[str, ...] = Field(description="The attempt that grew each round of its checkpoint.")
+    statement: Statement | None = None
 
 
 class Slots(Payload):

@@ -92,5 +92,7 @@ def _show(report: "DatasetReport") -> None:
             for one in report.columns
         ]
         print_table(["COLUMN", "ROLE", "TYPE", "MISSING", "NOTE"], rows)
+    if report.fingerprint:
+        say(f"Fingerprint: {report.fingerprint}")
     for problem in report.problems:
         complain(problem)

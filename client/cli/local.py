@@ -8,6 +8,7 @@ import typer
 
 from veilboost.cli import common
 from veilboost.cli.common import examples, group
+from veilboost.cli.models import ModelNames
 from veilboost.cli.tables import Flags, column_options, files_by_party, format_options, make_datasets
 from veilboost.cli.train_flags import TrainFlags, train_flags
 from veilboost.cli.training import Join, MaxBin
@@ -161,3 +162,12 @@ def models(folder: Folder = _RUN, as_json: common.Json = False) -> None:
 
     with _open(folder) as federation:
         list_models(federation, as_json)
+
+
+@commands.command(epilog=examples("local compare --dir run small deep"))
+def compare(names: ModelNames, folder: Folder = _RUN, as_json: common.Json = False) -> None:
+    """Set models' settings and held-out metrics side by side."""
+    from veilboost.cli.reports import compare_models
+
+    with _open(folder) as federation:
+        compare_models(federation, names, as_json)

@@ -9,9 +9,10 @@ from veilboost.cli.common import Json, Remote, examples, group, is_bare, remote_
 if TYPE_CHECKING:
     from veilboost.services import api
 
-commands = group("List, inspect, promote and delete models.", "models", "models show risk", bare=True)
+commands = group("List, compare, promote and delete models.", "models", "models show risk", bare=True)
 
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model's name, NAME@VERSION or ID.")]
+ModelNames = Annotated[list[str], typer.Argument(metavar="MODEL...", help="Names, NAME@VERSION or IDs.")]
 
 
 @commands.callback()
@@ -47,6 +48,19 @@ def show(remote: Remote, model: ModelName, as_json: Json = False) -> None:
         print_json(info)
     else:
         describe_model(info)
+
+
+@commands.command(epilog=examples("models compare risk@1 risk@2"))
+@remote_options
+def compare(remote: Remote, models: ModelNames, as_json: Json = False) -> None:
+    """Set models' settings and held-out metrics side by side.
+
+    The metrics need the label party's config, unless its policy releases them through the coordinator.
+    """
+    from veilboost.cli.reports import compare_models
+
+    with remote.open() as federation:
+        compare_models(federation, models, as_json)
 
 
 @commands.command(epilog=examples("models promote risk@2"))

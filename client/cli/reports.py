@@ -123,6 +123,11 @@ def list_models(federation: Federation, as_json: bool) -> None:
     print_list(models, as_json, *fields)
 
 
+def compare_models(federation: Federation, models: list[str], as_json: bool) -> None:
+    found = federation.compare(*models)
+    print_json(found) if as_json else say(str(found))
+
+
 def _unmatched_ids(scores: Path) -> list[str]:
     with scores.open(encoding="utf-8", newline="") as file:
         header = next(rows := csv.reader(file))

@@ -55,6 +55,10 @@ def _column_flags(
         Texts,
         typer.Option(metavar="COLUMN", help="The first party's starting margins, such as log exposure."),
     ] = None,
+    segment_by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Also judge the hold-out by this column of the first party."),
+    ] = None,
     include: Annotated[Texts, _columns("Train on no other column of this party.")] = None,
     exclude: Annotated[Texts, _columns("Do not train on this column.")] = None,
     categories: Annotated[Texts, _columns("Read this column as categories.")] = None,

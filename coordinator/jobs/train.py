@@ -55,7 +55,7 @@ def drive(driver: Driver, spec: TrainSpec) -> None:
     if made := driver.catalog.find(spec.id):  # it waited for its name, or the store is from a backup
         _publish(driver, spec, *made)
         return
-    attempt, plan = driver.attempt, _plan(driver, spec)
+    attempt, (plan, validate) = driver.attempt, _plan(driver, spec)
     driver.estimate(costs.estimate_training(plan), stage="setting up", rounds_done=plan.rounds_done)
     if spec.dry_run:
         attempt.ask(plan, Ready)
@@ -67,13 +67,13 @@ def drive(driver: Driver, spec: TrainSpec) -> None:
         driver.update(stage="validating")
         attempt.new_session()
         attempt.deal(lambda session: deal_validation(session, plan))
-        driver.update(traffic(report.cost for report in attempt.ask(Validate(), Validated)))
+        driver.update(traffic(report.cost for report in attempt.ask(validate, Validated)))
     sealed = attempt.ask(Seal(), Sealed)[spec.label_index]
     attempt.finish()
     _publish(driver, spec, sealed.model, sealed.shape)
 
 
-def _plan(driver: Driver, spec: TrainSpec) -> TrainingPlan:
+def _plan(driver: Driver, spec: TrainSpec) -> tuple[TrainingPlan, Validate]:
     fewest = max(party.min_common_rows for party in driver.open())
     driver.record(match := driver.match(fewest=fewest, count_only=spec.dry_run))
     evaluated = tuple(
@@ -92,7 +92,7 @@ def _plan(driver: Driver, spec: TrainSpec) -> TrainingPlan:
     origins = zip(*(party.origins for party in declared), strict=False)
     alike = sum(1 for _ in takewhile(lambda attempts: len(set(attempts)) == 1, origins))
     inherited = declared[0].inherited_rounds
-    return TrainingPlan.of(
+    plan = TrainingPlan.of(
         [party.declaration for party in declared],
         rows=match.rows,
         label_party=spec.label_index,
@@ -101,6 +101,8 @@ def _plan(driver: Driver, spec: TrainSpec) -> TrainingPlan:
         inherited_rounds=inherited,
         rounds_done=inherited + alike,
     )
+    said = {party: own.statement for party, own in zip(spec.parties, declared, strict=True) if own.statement}
+    return plan, Validate(statements=said, party_rows=driver.job.party_rows, matched=driver.job.matched)
 
 
 def _boost(driver: Driver, plan: TrainingPlan) -> None:

@@ -11,6 +11,8 @@ async function refresh() {
     if (fresh.outerHTML !== shown) {
       shown = fresh.outerHTML;
       const scrolled = [...document.querySelectorAll("div.card")].map((card) => card.scrollLeft);
+      const ticked = [...document.querySelectorAll(":checked")].map((box) => box.value);
+      fresh.querySelectorAll("[type=checkbox]").forEach((box) => (box.checked = ticked.includes(box.value)));
       document.querySelector("main").replaceWith(fresh);
       fresh.querySelectorAll("div.card").forEach((card, place) => (card.scrollLeft = scrolled[place] ?? 0));
     }

@@ -16,6 +16,7 @@ from veilboost.coordinator.service import Coordinator
 from veilboost.coordinator.web import views
 from veilboost.coordinator.web.visits import Visits
 from veilboost.services.api import PartyStatus
+from veilboost.services.comparison import METRICS_FILE, side_by_side
 from veilboost.services.errors import ServiceError
 from veilboost.services.tokens import Tokens
 
@@ -73,6 +74,21 @@ def pages(coordinator: Coordinator, tokens: Tokens) -> APIRouter:
                 raise
             return page("no_job.html", 404, "../", access=access, job=job)
         return page("job.html", 200, "../", access=access, job=found, charts=views.charts(found))
+
+    @routes.get("/compare")
+    def compare(request: Request) -> Response:
+        if not (access := visits.admitted(request)):
+            return page("sign_in.html", 401, job="", refused=False)
+        try:
+            found = side_by_side(
+                request.query_params.getlist("model"),
+                lambda name: coordinator.model(name, access),
+                lambda model: coordinator.download(model.id, METRICS_FILE, access),
+            )
+        except ServiceError as error:
+            status = 404 if error.code == "not_found" else 400
+            return page("compare.html", status, access=access, found=None, problem=error.message)
+        return page("compare.html", access=access, found=found)
 
     @routes.post("/login")
     async def sign_in(request: Request) -> Response:

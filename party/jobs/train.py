@@ -22,6 +22,8 @@ from veilboost.party.checkpoints import Checkpoints
 from veilboost.party.drift.profiles import Profile, profiles_of
 from veilboost.party.models import Header
 from veilboost.party.policy import check_minimum, refusal
+from veilboost.party.tables import Table
+from veilboost.party.validation.provenance import make_statement
 from veilboost.services.errors import ServiceError
 from veilboost.services.logs import note
 from veilboost.services.specs import TrainSpec
@@ -45,6 +47,14 @@ class _Inputs:
     evaluations: list[Evaluation] = field(default_factory=list)
 
 
+def _profiles(table: Table, rows: NDArray[np.intp]) -> tuple[dict[str, Profile], dict[str, Profile]]:
+    """Of the whole table, and of its rows that take part."""
+    whole = profiles_of(table.columns)
+    if (np.bincount(rows, minlength=len(table)) == 1).all():
+        return whole, whole
+    return whole, {column.name: Profile.of(column.take(rows)) for column in table.columns}
+
+
 class Training:
     def __init__(self, attempt: PartyAttempt, spec: TrainSpec) -> None:
         self._attempt, self._spec, self._params, self._party = attempt, spec, spec.params, attempt.party
@@ -64,7 +74,7 @@ class Training:
             spec=spec,
             data=data,
             evaluations=tuple(evaluated),
-            matched_apart=attempt.matched_apart,
+            matched_apart=attempt.admission.matched_apart,
             rows=inputs.counts[0],
             table_profiles=inputs.table_profiles,
             trained_profiles=inputs.trained_profiles,
@@ -73,7 +83,12 @@ class Training:
             party.models, header, self._base.part if self._base else None, attempt.links.attempt
         )
         own = self._declare(inputs, checkpoints.latest)
-        yield Declared(declaration=own, inherited_rounds=checkpoints.inherited, origins=checkpoints.origins)
+        yield Declared(
+            declaration=own,
+            inherited_rounds=checkpoints.inherited,
+            origins=checkpoints.origins,
+            statement=make_statement(attempt, data) if spec.holdout and not spec.dry_run else None,
+        )
 
         plan = self._accept_plan(inputs, own, checkpoints)
         if spec.dry_run:
@@ -82,7 +97,6 @@ class Training:
             return
         part, judged = yield from self._boost(plan, inputs, checkpoints)
         if judged:
-            attempt.expect(Validate)
             self._validate(plan, inputs, part, judged)
             yield Validated(cost=attempt.cost())
 
@@ -108,11 +122,8 @@ class Training:
                 targets = study.targets
         left_join = spec.join == "left" and not attempt.is_label_party
         binned = bin_columns(table.take(rows), params, table.columns, left_join)
-        own = rows[rows >= 0]
-        trained = {column.name: Profile.of(column.take(own)) for column in table.columns}
-        inputs = _Inputs(
-            binned, targets, study, [count], [alignment.fingerprint], profiles_of(table.columns), trained
-        )
+        profiles = ({}, {}) if spec.dry_run else _profiles(table, rows[rows >= 0])
+        inputs = _Inputs(binned, targets, study, [count], [alignment.fingerprint], *profiles)
 
         for number in range(1, len(spec.uses)):
             alignment = Alignment(attempt, number, binned.features, labelled=attempt.is_label_party)
@@ -168,6 +179,8 @@ class Training:
         if self._spec.dry_run and self._spec.holdout and inputs.targets:
             held_out = max(1, round(self._spec.holdout * inputs.counts[0]))
             own = own.model_copy(update={"held_out_rows": held_out})
+        if self._spec.holdout and inputs.targets and self._attempt.admission.datasets[0].segment_by:
+            own = own.model_copy(update={"segmented": True})
         self._attempt.audit.reveal("declaration", "everyone")
         return own
 
@@ -238,12 +251,14 @@ class Training:
     def _validate(self, plan: TrainingPlan, inputs: _Inputs, part: ModelPart, judged: list[Judged]) -> None:
         """What is found stays at the label party."""
         attempt, study = self._attempt, inputs.study
+        told = attempt.expect(Validate)
         alone, history = (
             train_alone(plan, inputs.binned, study.targets, attempt.links.check) if study else (None, ())
         )
-        findings = validate(attempt.new_session(), plan, judged, alone)
+        findings = validate(attempt.new_session(), plan, judged, alone, study.segments if study else None)
         if findings.metrics:
             attempt.summarise(metrics=findings.metrics)
         if study and findings.contest:
-            for name, data in study.files(findings.contest, part, history, plan.metrics[-1]).items():
+            validation = study.validation(findings.contest, part.history, history, plan.metrics[-1])
+            for name, data in study.files(validation, plan, told, self._party.identity.key).items():
                 self._party.results.save(self._spec.id, name, data)

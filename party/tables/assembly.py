@@ -43,9 +43,9 @@ def assemble(
     if len(config.id) > 1:
         ids = np.array(list(map(as_text, zip(*(keys[name] for name in config.id), strict=True))), "T")
         head = digests(config.id[:1])
-    features, labels, weights, margins, extras = (
+    features, labels, weights, *others = (
         [one for request, one in columns.items() if one and request.role is role] for role in Role
     )
     name, weight = JOINT.join(names[name] for name in config.id), weights[0] if weights else None
-    table = Table(config, version, name, ids, whole, head, matches, features, labels, weight, margins, extras)
+    table = Table(config, version, name, ids, whole, head, matches, features, labels, weight, *others)
     return table, problems

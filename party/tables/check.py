@@ -1,6 +1,7 @@
 """What `veilboost check` shows an owner: how its data set is read. It all stays on the owner's machine."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from pydantic import BaseModel
@@ -33,6 +34,7 @@ class DatasetReport(BaseModel):
     files: list[str] = []
     rows: int = 0
     repeated_ids: int = 0
+    fingerprint: str = ""
     columns: list[ColumnReport] = []
     problems: list[str] = []
 
@@ -63,6 +65,7 @@ def check_dataset(
         files=[str(file.path) for file in table.version.files],
         rows=len(table),
         repeated_ids=repeated,
+        fingerprint="" if found.problems else table.fingerprint(),
         columns=[
             reports.get(name) or ColumnReport(name=name, role="unused", note="" if name else "has no name")
             for name in found.names
@@ -75,7 +78,7 @@ def _describe(request: ColumnRequest, found: Inspection) -> ColumnReport:
     if not (column := found.columns[request]):
         return ColumnReport(name=request.name, role=request.role.value, kind="unreadable")
     kind = column.notation.kind if column.notation.kind in ("date", "category") else "number"
-    present = Column(column.name, column.values[~np.isnan(column.values)], column.categories)
+    present = replace(column, values=column.values[~np.isnan(column.values)])
     if not len(present.values):
         note = "empty"
     elif request.role is Role.LABEL and (found.table.config.positive or len(np.unique(present.values)) == 2):
@@ -85,12 +88,20 @@ def _describe(request: ColumnRequest, found: Inspection) -> ColumnReport:
         commonest = [column.categories[code] for code in np.argsort(-counts, kind="stable")[:3]]
         note = f"{len(counts):,} {'values' if len(counts) > 1 else 'value'}, most often {listed(commonest)}"
     else:
-        ends = [present.values.min(), present.values.max()]
-        texts = [str(np.datetime64(DAY_ZERO) + int(end)) if kind == "date" else f"{end:.7g}" for end in ends]
-        note = f"always {texts[0]}" if ends[0] == ends[1] else " to ".join(texts)
+        note = span(present)
         note += f" ({unit.strip()})" if (unit := column.notation.unit) else ""
     share = 1 - len(present.values) / len(column.values)
     return ColumnReport(name=column.name, role=request.role.value, kind=kind, missing_share=share, note=note)
+
+
+def span(column: Column) -> str:
+    """The least and the greatest of numbers or dates, of which none is missing."""
+    ends, digits = [column.values.min(), column.values.max()], np.finfo(column.values.dtype).precision + 1
+    dated = column.notation.kind == "date"
+    texts = [
+        str(np.datetime64(DAY_ZERO) + int(end)) if dated else f"{end:.{min(digits, 15)}g}" for end in ends
+    ]
+    return f"always {texts[0]}" if ends[0] == ends[1] else " to ".join(texts)
 
 
 def _two_classes(label: Column, found: Inspection) -> str:

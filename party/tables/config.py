@@ -58,6 +58,11 @@ class DatasetConfig(BaseModel):
         description="Hold out the rows with the greatest values of this column, such as the latest dates. "
         "It is not trained on. Default: at random.",
     )
+    segment_by: Text | None = Field(
+        default=None,
+        description="Also judge the held-out rows for each value of this column, such as sex or region. "
+        "It is not trained on, unless `include` names it.",
+    )
     include: Texts = Field(default=(), description="The only columns to train on. Default: all the others.")
     exclude: Texts = Field(default=(), description="Columns not to train on.")
     categories: Texts = Field(default=(), description="Columns to read as categories, whatever they hold.")

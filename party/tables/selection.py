@@ -27,6 +27,7 @@ class Role(Enum):
     WEIGHT = "weight"
     MARGIN = "base margin"
     HOLDOUT = "holdout_by"
+    SEGMENT = "segment_by"
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,8 @@ def select(
         own = first.names[positions[0]]
         words = [word for key, words in config.missing_in.items() if own in spelt([key]) for word in words]
         words += [*config.missing, *(trained.notation.missing if trained else ())]
-        categorical = own in categories or (False if role in (Role.WEIGHT, Role.MARGIN) else None)
+        kinds = {Role.WEIGHT: False, Role.MARGIN: False, Role.SEGMENT: True}
+        categorical = own in categories or kinds.get(role)
         if trained:
             categorical = trained.categories is not None
         missing = tuple(dict.fromkeys(normalise(word).lower() for word in words))
@@ -95,14 +97,14 @@ def select(
     for name in categories & {*own[Role.WEIGHT], *own[Role.MARGIN]}:
         raise OwnDataError(INVALID, f"{shown(name)} must hold numbers. Remove it from `categories`.")
     own[Role.HOLDOUT] = named("holdout_by", [config.holdout_by]) if training else []
+    own[Role.SEGMENT] = named("segment_by", [config.segment_by]) if training else []
     requests = [request(name, role, f"the {role.value}") for role, names in own.items() for name in names]
     if not training:
         return requests + [request(one.name, Role.FEATURE, _NEEDED, one) for one in known]
 
     def wanted(shard: Shard) -> list[str]:
-        unwanted = spelt(
-            [*config.key_columns, *config.exclude, *withheld, *(one.name for one in requests)], shard
-        )
+        taken = (one.name for one in requests if not (one.role is Role.SEGMENT and config.include))
+        unwanted = spelt([*config.key_columns, *config.exclude, *withheld, *taken], shard)
         return [name for name in shard.names if name and name not in unwanted]
 
     def purpose(shard: Shard) -> str:

@@ -35,7 +35,8 @@ class Table:
     labels: list[Column]
     weights: Column | None
     margins: list[Column]
-    extras: list[Column]
+    extras: list[Column]  # The `holdout_by` column, if there is one.
+    segments: list[Column]  # And the `segment_by` column.
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -128,7 +129,8 @@ class Table:
         for partner, matched in sorted(self.matches.items()):
             state.update(partner.encode() + matched[order].tobytes())
         weights = [self.weights] if self.weights else []
-        for role, columns in enumerate((self.columns, self.labels, weights, self.margins, self.extras)):
+        roles = self.columns, self.labels, weights, self.margins, self.extras, self.segments
+        for role, columns in enumerate(roles):
             for column in columns:
                 check_stop()
                 state.update(

@@ -1,9 +1,13 @@
 """A validation as one HTML file that needs nothing else."""
 
 from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 
-from veilboost.boosting.model import ModelPart
+from veilboost.boosting.data import Targets
+from veilboost.boosting.plans import TrainingPlan
+from veilboost.party.tables import Table
+from veilboost.party.validation import tables
 from veilboost.party.validation.result import Validation
 from veilboost.services.pages.charts import Chart, Line, by_round
 from veilboost.services.pages.templates import templates
@@ -12,11 +16,18 @@ from veilboost.services.specs import TrainSpec
 _TEMPLATES = templates(Path(__file__).parent)
 
 
-def render(validation: Validation, spec: TrainSpec, part: ModelPart) -> str:
+def render(
+    validation: Validation, spec: TrainSpec, plan: TrainingPlan, table: Table, targets: Targets
+) -> str:
     return _TEMPLATES.get_template("report.html").render(
         validation=validation,
         spec=spec,
-        part=part,
+        plan=plan,
+        columns=table.columns,
+        config=table.config,
+        positive=targets.classes[1] if targets.classes and not spec.params.multiclass else None,
+        tables=tables,
+        release=version("veilboost"),
         charts=_charts(validation, spec),
         made=datetime.now(UTC),
     )

@@ -1,35 +1,12 @@
 """What a hold-out showed. It stays with the label party, as validation.json."""
 
-import math
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from veilboost.services.comparison import HeldOutMetrics, Table, aligned
+
 Points = list[tuple[float, float]]
-
-
-class Comparison(BaseModel):
-    """One metric on the held-out rows."""
-
-    title: str
-    higher_is_better: bool
-    joint: float
-    alone: float = Field(description="Of a model on the label party's columns alone.")
-    interval: tuple[float, float] | None = Field(description="95% confidence interval of joint - alone.")
-
-    @property
-    def verdict(self) -> Literal["better", "worse", "unclear"] | None:
-        if self.interval is None:
-            return None
-        if self.interval[0] <= 0 <= self.interval[1]:
-            return "unclear"
-        return "better" if (self.joint > self.alone) == self.higher_is_better else "worse"
-
-    def show(self, value: float, sign: str = "") -> str:
-        """With the digits that give this metric about four significant ones."""
-        size = max(abs(self.joint), abs(self.alone))
-        digits = 4 if self.higher_is_better or not size else max(0, 3 - math.floor(math.log10(size)))
-        return format(value, f"{sign},.{digits}f" if digits < 8 and size < 1e12 else f"{sign}.3e")
 
 
 class Curves(BaseModel):
@@ -41,17 +18,61 @@ class Curves(BaseModel):
     holdout: list[float]
 
 
-class Validation(BaseModel):
+class Band(BaseModel):
+    """Of the held-out rows by the joint model's score. Rows count by their weights."""
+
+    goods: float
+    bads: float = Field(description="The rows of the positive class.")
+    mean_score: float | None
+
+
+class Rows(BaseModel):
+    """What the label party knows by itself of some rows."""
+
+    name: str
+    rows: int
+    mean_label: float | None = Field(description="Unless there are several labels, or over two classes.")
+
+
+class Period(Rows):
+    span: str | None = Field(description="Of the `holdout_by` column.")
+
+
+class Segment(Rows):
+    joint: dict[str, float] = Field(description="Of score, top_fifth, auc, logloss and rmse, those it has.")
+    alone: dict[str, float]
+
+
+class Source(BaseModel):
+    """One party's part in the job."""
+
+    party: str
+    dataset: str
+    rows: int = Field(description="In its table.")
+    people: int | None = Field(description="Those of them that took part.")
+    coverage: float | None = Field(description="Their share of the label party's.")
+    fingerprint: str = Field(description="Of the label party's table. A partner gives only a commitment.")
+    job_approved: bool = Field(description="By its owner, and not only by its policy.")
+    approves_models: bool = Field(description="Whether the model needs its owner's approval to score.")
+
+
+class Validation(HeldOutMetrics):
+    """The fields with defaults are empty in what release 0.1 stored."""
+
     version: Literal[1] = 1
     label_party: str
     trained_rows: int
     held_out_rows: int
     held_out_by: str | None = Field(description="The column whose greatest values were held out, if any.")
-    metrics: dict[str, Comparison] = Field(description="The first is the one that the headline gives.")
     learning_metric: str
     joint: Curves
     alone: Curves
     notes: list[str]
+    gains: list[Band] = Field(default=[], description="From the highest scores down.")
+    periods: list[Period] = Field(default=[], description="The training rows, and the held-out ones.")
+    segmented_by: str | None = None
+    segments: list[Segment] = Field(default=[], description="Of the held-out rows.")
+    sources: list[Source] = Field(default=[], description="One for each party.")
 
     @property
     def headline(self) -> str:
@@ -66,8 +87,7 @@ class Validation(BaseModel):
             f"on {self.held_out_rows:,} held-out rows."
         )
 
-    def table(self) -> list[list[str]]:
-        """The header, and then a row for each metric."""
+    def table(self) -> Table:
         header = ["Metric", "Together", f"{self.label_party} alone", "Difference", "95% interval"]
         rows = [
             [
@@ -82,9 +102,6 @@ class Validation(BaseModel):
         return [header, *rows]
 
     def __repr__(self) -> str:
-        table = self.table()
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
-        return "\n".join([self.headline, *lines, *self.notes])
+        return "\n".join([self.headline, *aligned(self.table()), *self.notes])
 
     __str__ = __repr__

@@ -6,6 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from veilboost.boosting.params import Params
+from veilboost.services.comparison import plain
 
 
 def templates(folder: Path) -> Environment:
@@ -17,7 +18,7 @@ def templates(folder: Path) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(count="{:,}".format, moment=_moment, chosen=_chosen)
+    environment.filters.update(count="{:,}".format, moment=_moment, chosen=_chosen, plain=plain)
     return environment
 
 

@@ -135,8 +135,9 @@ class DownloadRequest(_message.Message):
     ASKED_BY_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     file: _builtins.str
-    """"scores.csv" or "scores.json" for a scoring job, and "screening.json" for a screening. An owner can also
-    fetch "importance.json", and at the label party "model.json", "validation.json" and "report.html".
+    """"scores.csv" or "scores.json" for a scoring job, and "screening.json" for a screening.
+    "metrics.json" for a model's hold-out. An owner can also fetch "importance.json", and at the label party
+    "model.json", "validation.json" and "report.html".
     """
     asked_by: _builtins.str
     """Between members only: the token for which the coordinator asks."""

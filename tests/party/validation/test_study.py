@@ -1,6 +1,5 @@
 """Hold-outs on real servers, against xgboost trained on the same rows."""
 
-import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -83,7 +82,7 @@ def test_both_models_are_xgboosts_on_the_other_rows(cluster, job):
 
 
 def test_it_stays_with_the_label_party(cluster, job):
-    assert {"report.html", "validation.json"} == set(cluster.owner("bank").job(job.id).files)
+    assert {"report.html", "validation.json", "metrics.json"} == set(cluster.owner("bank").job(job.id).files)
     assert cluster.owner("telco").job(job.id).files == []
     for file in ("report.html", "validation.json"):
         with pytest.raises(ServiceError, match="can pass through the coordinator"):
@@ -116,7 +115,10 @@ def test_the_latest_dates_and_the_report_in_a_browser(cluster, tmp_path):
     validation = validation_of(cluster, job)
     assert sorted(held_out(cluster, "bank/dated", 0.33)) == list(range(240, 400))
     assert "40% of the rows" in validation.notes[0]
-    assert re.search(r"Columns of bank\D+2\b", fetch(cluster, job, "report.html").decode())
+    assert [one.span for one in validation.periods] == [
+        "2024-12-30 to 2025-01-01",
+        "2025-01-02 to 2025-01-03",
+    ]
     assert "injected" not in job.model_dump_json() + cluster.log("telco") + cluster.log("hub")
 
     report = tmp_path / "report.html"
@@ -126,6 +128,7 @@ def test_the_latest_dates_and_the_report_in_a_browser(cluster, tmp_path):
         text = page.inner_text("main")
         assert validation.headline in text and MARKUP in text
         assert page.locator("figure").count() == 3
+        assert page.locator("#features dd").all_inner_texts() == ["bank_first", "bank_second"]
         assert page.locator("#injected").count() == 0
         assert (page.requested, page.complaints) == ([report.as_uri()], [])
 
