@@ -137,8 +137,8 @@ def _class_shares(plan: ScreeningPlan, targets: Targets) -> Floats:
     weights = targets.sample_weights / targets.sample_weights.sum()
     persons = np.arange(plan.rows) if targets.persons is None else targets.persons
     truth = replace(Truth.blank(1, plan.rows), labels=targets.labels)
-    people = round(1 / float(np.square(np.bincount(persons, weights)).sum()))
-    return Sample(truth, weights, persons, least_rows=least).by_class()[:, 0] * float(people >= least)
+    sample = Sample(truth, weights, persons, least_rows=least)
+    return sample.by_class()[:, 0] * float(sample.people >= least)
 
 
 def _ranked(column: Column, max_bin: int) -> Column:

@@ -1,9 +1,15 @@
-"""The manual's pages on validation and explaining, run as a reader would."""
+"""The manual's pages on screening, validation and explaining, run as a reader would."""
 
 import pandas as pd
 
 from tests.extent import long
 from tests.snippets import blocks, run
+
+
+@long
+def test_the_screening_page_runs(tmp_path):
+    output = "".join(run(*block, tmp_path) for block in blocks("docs/screening.md"))
+    assert "INFORMATION VALUE" in output and "telco." in output
 
 
 @long

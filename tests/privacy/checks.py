@@ -35,6 +35,7 @@ IMPORTANCE = {"party gains": "everyone"} | dict.fromkeys(
 )
 REASONS = dict.fromkeys(["mean margin", "scores and reasons"], "label party")
 EXPORT = dict.fromkeys(["leaf weights", "leaf covers", "split gains", "splits", "columns"], "label party")
+SCREENING = dict.fromkeys(["screening figures", "aliases and missing shares"], "label party")
 LABEL_PARTY = 0
 
 
@@ -199,7 +200,7 @@ def _secrets(tapes, honest):
     found = [secret.values for secret in tapes[honest].of(Secret) if not secret.shared]
     for parts in zip(*([s.values for s in tape.of(Secret) if s.shared] for tape in tapes), strict=True):
         found.append(np.sum(parts, axis=0).view(np.int64))
-    lengths = {values.shape[1] for values in found}
+    lengths = {values.shape[1] for values in found if values.size}
     return {rows: standardised(np.vstack([v for v in found if v.shape[1] == rows])) for rows in lengths}
 
 

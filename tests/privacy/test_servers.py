@@ -13,7 +13,7 @@ from tests.privacy.scenario import CATEGORY, ID, PARAMS, RecordedCluster, tables
 from tests.privacy.statistics import Leak
 from tests.servers import HUB, eventually
 from tests.wrapped import order
-from veilboost.services.api import DiscloseRequest, LookupRequest, ScoreRequest
+from veilboost.services.api import DiscloseRequest, LookupRequest, ScoreRequest, ScreenRequest
 
 ROWS = 5003  # more than one block of the lattice, and prime, so that only row-sized messages divide by it
 FEW_ROWS = 701
@@ -136,6 +136,29 @@ def test_validation_and_consented_openings_keep_to_the_table(watched):
     messages.check_tags_fresh(recording)
     messages.check_coordinator_is_blind(recording, ids)
     messages.check_no_foreign_text(recording, watched.folders, watched.private_texts())
+
+
+def test_screening_tells_only_the_label_party_of_the_labels_and_aliases(watched):
+    def told(relabelled):
+        ids, offered = tables(watched.parties, FEW_ROWS, False, relabelled)
+        bank, _, shop = watched.offer_all("people", offered)
+        telco = watched.offer(
+            "telco", "people", offered["telco"], aliases={"telco-column-number": "secret-alias"}
+        )
+        watched.begin()
+        job = watched.wait(watched.api.screen(ScreenRequest(datasets=(bank, telco, shop), max_bin=2)))
+        assert job.state == "succeeded", job.error
+        return ids, watched.recorded()
+
+    with watched.policy("telco", hide_column_names=True), watched.policy("shop", hide_column_names=True):
+        (ids, one), (_, other) = told(False), told(True)
+    checks.check_same_traffic(one, other)
+    messages.check_same_messages(one, other)
+    checks.check_nothing_else_travels(one)
+    checks.check_outputs(one, 0, checks.SCREENING)
+    messages.check_coordinator_is_blind(one, ids)
+    private = watched.private_texts() | {("bank", "telco"): ["secret-alias"]}
+    messages.check_no_foreign_text(one, watched.folders, private)
 
 
 def test_a_left_join_and_rows_in_a_request_do_not_show_who_matched(watched):
