@@ -55,12 +55,11 @@ def _ranges(values: NDArray[np.floating], persons: NDArray[np.intp], count: int)
     np.maximum.at(greatest, persons, values)
     _, rank, sizes = np.unique(greatest[persons], return_inverse=True, return_counts=True)
     middles = 2 * sizes.cumsum() - sizes
-    ranges = np.arange(count) if len(sizes) == count else middles * count // (2 * len(values))
-    return ranges[rank].astype(np.intp)
+    return rank if len(sizes) == count else middles[rank] * count // (2 * len(values))
 
 
 def _classes(targets: Targets) -> NDArray[np.intp]:
-    return (targets.labels[0] * bool(targets.classes)).astype(np.intp)
+    return np.asarray(targets.labels[0] * bool(targets.classes), np.intp)
 
 
 def _places(table: Table, rows: NDArray[np.intp], row_classes: NDArray[np.intp], seed: int) -> Floats:
