@@ -36,6 +36,7 @@ OPTIONS = {
     "num_parallel_tree=2": ({"num_parallel_tree": 2}, {}),
     "dart, rate_drop=0.5": ({"booster": "dart", "rate_drop": 0.5}, {}),
     "lossguide, max_leaves": ({"grow_policy": "lossguide", "max_leaves": 12}, {}),
+    "max_columns": ({"max_columns": 8}, {}),
     "oblivious": ({"grow_policy": "oblivious"}, {}),
     "pruning_mode=post": ({"pruning_mode": "post", "gamma": 1}, {}),
     "layer_by_layer": ({"growing_mode": "layer_by_layer"}, {}),

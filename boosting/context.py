@@ -56,6 +56,10 @@ class Rule:
         """Conditions (nodes, candidates) that a split must meet."""
         return []
 
+    def amend(self, choice: Choice) -> Choice:
+        """The winners that stand."""
+        return choice
+
     def observe(self, level: Level, choice: Choice) -> None:
         """Take note of the splits that won."""
 

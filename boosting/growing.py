@@ -24,11 +24,13 @@ from veilboost.mpc.shared import Shared
 class Grower:
     """Arrays run over the nodes grown so far, in heap order. `tree` is the tree's number in the model."""
 
-    def __init__(self, context: Context, penalties: Penalties, tree: int) -> None:
+    def __init__(self, context: Context, penalties: Penalties, tree: int, cap: Rule | None) -> None:
         plan = context.plan
         self._context, self._fitter = context, NodeFitter.of(plan, penalties)
         self._monotone = Monotone(context, self._fitter) if plan.monotone else None
         self._rules: list[Rule] = [ColumnChoice(context, tree)]
+        if cap:
+            self._rules.append(cap)
         if self._monotone:
             self._rules.append(self._monotone)
         if plan.interaction_groups:
@@ -64,6 +66,8 @@ class Grower:
             for rule in self._rules:
                 level = rule.rearrange(level)
             choice = self._search.best_splits(level, self._allowed(depth))
+            for rule in self._rules:
+                choice = rule.amend(choice)
             self._split(level, choice)
             # Growing layer by layer, a node keeps the sums under which its parent was split.
             if depth == len(self._totals):

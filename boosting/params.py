@@ -123,6 +123,9 @@ class Params(BaseModel):
 
     grow_policy: Literal["depthwise", "lossguide", "oblivious"] = "depthwise"
     max_leaves: int = Field(default=0, ge=0, description="0 sets no limit.")
+    max_columns: int = Field(
+        default=0, ge=0, le=1 << 30, description="Most distinct columns in the model. 0 sets no limit."
+    )
     pruning_mode: Literal["pre", "post"] = Field(default="pre", description="When gamma is applied.")
     growing_mode: Literal["whole_tree", "layer_by_layer"] = "whole_tree"
     max_cat_to_onehot: int | None = Field(
@@ -216,6 +219,7 @@ class Params(BaseModel):
             _LEAVES: self.limits_leaves,
             _PARTITION: self.max_cat_to_onehot is not None,
             _MONOTONE: monotone,
+            _COLUMNS: self.max_columns > 0,
             _BY_NODE: self.colsample_bynode < 1,
         }
         for first, others in _CONFLICTS.items():
@@ -227,9 +231,11 @@ class Params(BaseModel):
 _OBLIVIOUS, _LAYERS = "grow_policy=oblivious", "growing_mode=layer_by_layer"
 _VECTOR, _POST, _BY_NODE = "multi_strategy=multi_output_tree", "pruning_mode=post", "colsample_bynode"
 _LEAVES, _PARTITION, _MONOTONE = "max_leaves", "max_cat_to_onehot", "monotone_constraints"
+_COLUMNS = "max_columns"
 _CONFLICTS = {
     _OBLIVIOUS: (_POST, _LEAVES, _PARTITION, _MONOTONE, _BY_NODE),
     _LAYERS: (_POST, _LEAVES, _MONOTONE),
     _VECTOR: (_PARTITION, _MONOTONE),
     _POST: (_LEAVES,),
+    _COLUMNS: (_POST, _LEAVES),
 }

@@ -9,9 +9,10 @@ from veilboost.boosting.errors import RangeError
 from veilboost.boosting.growing import Grower
 from veilboost.boosting.leaves import LeafTables
 from veilboost.boosting.margins import Margins
-from veilboost.boosting.model import LabelLink, Trees
+from veilboost.boosting.model import ModelPart, Trees
 from veilboost.boosting.objectives.base import Gradients, Objective
 from veilboost.boosting.precision import MARGIN_POINT, MAX_LEAF
+from veilboost.boosting.rules.cap import ColumnCap
 from veilboost.boosting.sampling import RowSampler
 from veilboost.boosting.scaling import LabelInputs
 from veilboost.mpc.bits import Bits
@@ -30,12 +31,13 @@ class RoundGrower:
         objective: Objective,
         margins: Margins,
         targets: Targets | None,
-        link: LabelLink | None,
+        model: ModelPart,
     ) -> None:
         self._context, self._objective, self._margins = context, objective, margins
-        self._labels = LabelInputs(context.session, objective, targets, link)
+        self._labels = LabelInputs(context.session, objective, targets, model.link)
         self._penalties = self._labels.penalties()
         params = context.plan.params
+        self._cap = ColumnCap(context, model) if params.max_columns else None
         self._sampler = (
             RowSampler(targets, params.seed, params.subsample) if targets and params.subsample < 1 else None
         )
@@ -47,7 +49,8 @@ class RoundGrower:
         trees = range(number * shape.trees_per_round, (number + 1) * shape.trees_per_round)
         groups = [shape.group_of(tree) for tree in trees]
         growers = [
-            Grower(context, self._penalties[group], tree) for tree, group in zip(trees, groups, strict=True)
+            Grower(context, self._penalties[group], tree, self._cap)
+            for tree, group in zip(trees, groups, strict=True)
         ]
         before = list(self._margins.by_block)
         layer = 1 if params.growing_mode == "layer_by_layer" else params.max_depth
@@ -105,7 +108,9 @@ class RoundGrower:
         side_by_side = max(
             1, _ROWS_SIDE_BY_SIDE // max(plan.rows, context.candidates.total * plan.shape.leaves // 4)
         )
-        return Shared.stack(context.session.map(deepen, range(len(trees)), side_by_side)), checks
+        return Shared.stack(
+            context.session.map(deepen, range(len(trees)), 1 if self._cap else side_by_side)
+        ), checks
 
     def _sample(self, pairs: list[Shared], tree: int) -> list[Shared]:
         """Rows that the label party leaves out get a private weight of zero."""

@@ -133,7 +133,7 @@ class Trainer:
             blocks,
             targets is not None,
         )
-        self._rounds = RoundGrower(context, objective, self._margins[0], targets, link)
+        self._rounds = RoundGrower(context, objective, self._margins[0], targets, self._model)
         self._monitor = Monitor(session, objective, self._margins) if plan.metrics else None
         self.validated = [self._margins[number] for number in plan.validated_sets]
         stops = plan.params.early_stopping_rounds and not plan.fold_rows  # Folds stop together.

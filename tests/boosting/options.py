@@ -44,6 +44,7 @@ OWN = {
     "oblivious": {"grow_policy": "oblivious"},
     "post-pruning": {"pruning_mode": "post", "gamma": 8},
     "layers": {"growing_mode": "layer_by_layer"},
+    "max_columns": {"max_columns": 3},
     "label party first": {"root_split": "label_party", "first_tree": "label_party"},
     "metrics": {"objective": "binary:logistic", "eval_metric": ["logloss", "error", "rmse"]},
 }

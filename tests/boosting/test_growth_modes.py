@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 
 from tests.boosting.disclosure.support import exported, trained
-from tests.boosting.options import build
-from tests.boosting.oracle import TOLERANCE, Data, score, train_shared, train_xgboost
+from tests.boosting.options import EVERY_OPTION, build
+from tests.boosting.oracle import TOLERANCE, Data, assert_close, public, score, train_shared, train_xgboost
+from veilboost.boosting.memory import train_in_memory
 
 
 def reference(data, params):
     """Logistic boosting with lambda 1 and eta 0.3. Returns the training rows' scores."""
     table, y, least = data.table, data.labels, params["min_child_weight"]
-    candidates = [table[:, j] < cut for j in range(table.shape[1]) for cut in np.unique(table[:, j])[1:]]
+    cuts = [(j, table[:, j] < cut) for j in range(table.shape[1]) for cut in np.unique(table[:, j])[1:]]
+    candidates, used = [left for _, left in cuts], set()
     margin, gamma = np.full(len(y), np.log(y.mean() / (1 - y.mean()))), max(params.get("gamma", 0), 1e-6)
     g = h = None
 
@@ -29,7 +31,7 @@ def reference(data, params):
             for sign, part in [(1, rows & left), (1, rows & ~left), (-1, rows)]
         )
 
-    def best(rows):
+    def best(rows, candidates=candidates):
         valid = [left for left in candidates if min(h[rows & left].sum(), h[rows & ~left].sum()) >= least]
         left = max(valid, key=lambda left: gain(rows, left), default=None)
         return (-np.inf, []) if left is None else (gain(rows, left), [rows & left, rows & ~left])
@@ -39,11 +41,29 @@ def reference(data, params):
         leaves = [leaf for child in children for leaf in pruned(child, depth - 1)]
         return leaves if len(leaves) > 2 or found >= gamma else [rows]
 
+    def capped(nodes, depth):
+        """The leaves below the nodes of one level."""
+        if not depth:
+            return nodes
+        cap, leaves, children = params["max_columns"], [], []
+        columns = [j for j in range(table.shape[1]) if j in used or len(used) < cap]
+        for rows in nodes:
+            by_column = {j: best(rows, [left for own, left in cuts if own == j]) for j in columns}
+            j = max(by_column, key=lambda j: by_column[j][0])
+            if by_column[j][0] >= gamma and len(used | {j}) <= cap:
+                used.add(j)
+                children += by_column[j][1]
+            else:
+                leaves.append(rows)
+        return leaves + capped(children, depth - 1)
+
     for _ in range(params["rounds"]):
         refresh()
         leaves = [np.ones(len(y), bool)]
         if params.get("pruning_mode"):
             leaves = pruned(leaves[0], params["max_depth"])
+        elif params.get("max_columns"):
+            leaves = capped(leaves, params["max_depth"])
         elif params.get("grow_policy"):
             for _ in range(params["max_depth"]):
                 left = max(candidates, key=lambda left: sum(gain(rows, left) for rows in leaves))
@@ -74,6 +94,46 @@ def reference(data, params):
 def test_against_the_reference(mode, gamma):
     data, params = build(mode | {"objective": "binary:logistic", "gamma": gamma})
     assert abs(score(train_shared(data, params), data) - reference(data, params)).max() < TOLERANCE
+
+
+def columns_in(parts, params):
+    return set(exported(parts, params).get_score())
+
+
+@pytest.mark.parametrize(("seed", "cap", "depth", "parties"), [(2, 2, 2, 3), (6, 4, 4, 2)])
+def test_max_columns_against_the_reference_also_when_resumed_or_continued(seed, cap, depth, parties):
+    """In the second case, a node stays a leaf because its neighbour took the last column."""
+    data, params = build({"objective": "binary:logistic", "max_columns": cap, "max_depth": depth}, seed, 400)
+    expected = reference(data, params)
+    assert abs(expected - reference(data, params | {"max_columns": 6})).max() > 0.01
+    first = train_shared(data, params | {"rounds": 1}, parties)
+    for more in ({}, {"start": first}, {"start": first, "inherited_rounds": 1}):
+        assert abs(score(train_shared(data, params, parties, **more), data) - expected).max() < TOLERANCE
+
+
+def test_max_columns_that_is_just_enough_gives_xgboosts_model():
+    data, params = build({"missing": 0.1, "categorical": (1,), "max_depth": 2}, rows=400)
+    booster = train_xgboost(data, params)
+    cap = len(booster.get_score())
+    assert cap < data.table.shape[1]
+    scores = score(train_shared(data, params | {"max_columns": cap}), data)
+    assert_close(scores, booster.predict(data.matrix()), data, params)
+
+
+@pytest.mark.parametrize("name", ["softprob", "partition", "oblivious", "layers"])
+def test_max_columns_holds_with_other_options(name):
+    data, params = build(EVERY_OPTION[name] | {"rounds": 2, "max_columns": 2}, rows=300)
+    assert len(columns_in(train_shared(data, params), params)) == 2
+
+
+def test_added_rounds_count_the_stored_models_columns_but_not_its_pruned_splits():
+    data, params = build({"rounds": 1, "max_leaves": 2}, rows=300)
+    first = train_shared(data, params)
+    # The columns get other numbers and candidates.
+    tables = [columns[::-1] for columns in data[:250].tables(2)]
+    more = params | {"rounds": 3, "max_leaves": 0, "max_columns": 2}
+    parts = train_in_memory(tables, data[:250].targets(more), public(more), first, inherited_rounds=1)
+    assert columns_in(first, params) < (used := columns_in(parts, more)) and len(used) == 2
 
 
 def test_an_oblivious_tree_has_one_split_for_each_level():
