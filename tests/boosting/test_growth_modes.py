@@ -100,7 +100,7 @@ def columns_in(parts, params):
     return set(exported(parts, params).get_score())
 
 
-@pytest.mark.parametrize(("seed", "cap", "depth", "parties"), [(2, 2, 2, 3), (6, 4, 4, 2)])
+@pytest.mark.parametrize(("seed", "cap", "depth", "parties"), [(2, 2, 3, 3), (6, 4, 4, 2)])
 def test_max_columns_against_the_reference_also_when_resumed_or_continued(seed, cap, depth, parties):
     """In the second case, a node stays a leaf because its neighbour took the last column."""
     data, params = build({"objective": "binary:logistic", "max_columns": cap, "max_depth": depth}, seed, 400)
