@@ -44,18 +44,23 @@ def read(
         withheld=config.withheld_from(dataset),
         max_bytes=config.policy.max_memory_bytes,
     )
-    if features is None and isinstance(attempt.spec, JoinOptions):
-        names = [column.name for column in table.columns]
-        kept = chosen_columns(config, attempt.party.identity.key, dataset, names, attempt.spec)
-        if {feature.name for feature in earlier} & {*names} - kept:
-            raise refusal(
-                config, "added rounds need all of the stored model's columns; leave none of them out"
-            )
-        table = replace(table, columns=[column for column in table.columns if column.name in kept])
     attempt.links.table_bytes += len(table) * _ID_BYTES + sum(
         column.values.nbytes for column in table.columns
     )
     return table
+
+
+def _choose_columns(attempt: PartyAttempt, table: Table, earlier: Sequence[Feature]) -> Table:
+    """Those that the job's `include` and `exclude` leave. `earlier` are the stored model's."""
+    assert isinstance(attempt.spec, JoinOptions)
+    config, dataset = attempt.config, attempt.admission.datasets[0]
+    names = [column.name for column in table.columns]
+    kept = chosen_columns(config, attempt.party.identity.key, dataset, names, attempt.spec)
+    if {feature.name for feature in earlier} & {*names} - kept:
+        raise refusal(config, "added rounds need all of the stored model's columns; leave none of them out")
+    if kept == {*names}:
+        return table
+    return replace(table, columns=[column for column in table.columns if column.name in kept])
 
 
 class Tagger:
@@ -104,8 +109,11 @@ class Alignment:
         earlier: Sequence[Feature] = (),
     ) -> None:
         self._attempt, self._number = attempt, number
-        self.table = read(attempt, number, features, labelled, earlier)
+        whole = read(attempt, number, features, labelled, earlier)
+        self.table = _choose_columns(attempt, whole, earlier) if features is None else whole
         self.fingerprint = self.table.fingerprint()
+        # With the columns that the job leaves out, as `veilboost check` prints it.
+        self.whole_fingerprint = self.fingerprint if self.table is whole else whole.fingerprint()
 
     def rows(self) -> Generator[Step, None, NDArray[np.intp]]:
         """The table's row for each of the job's, or -1 where it lacks the person."""

@@ -42,6 +42,7 @@ class _Inputs:
     study: "Study | None"
     counts: list[int]  # the common rows of the training set, and then of each evaluation set
     fingerprints: list[str]
+    whole_fingerprint: str
     table_profiles: dict[str, Profile]
     trained_profiles: dict[str, Profile]
     evaluations: list[Evaluation] = field(default_factory=list)
@@ -87,7 +88,7 @@ class Training:
             declaration=own,
             inherited_rounds=checkpoints.inherited,
             origins=checkpoints.origins,
-            statement=make_statement(attempt, data) if spec.holdout and not spec.dry_run else None,
+            statement=make_statement(attempt, inputs.whole_fingerprint) if spec.holdout else None,
         )
 
         plan = self._accept_plan(inputs, own, checkpoints)
@@ -123,7 +124,9 @@ class Training:
         left_join = spec.join == "left" and not attempt.is_label_party
         binned = bin_columns(table.take(rows), params, table.columns, left_join)
         profiles = ({}, {}) if spec.dry_run else _profiles(table, rows[rows >= 0])
-        inputs = _Inputs(binned, targets, study, [count], [alignment.fingerprint], *profiles)
+        inputs = _Inputs(
+            binned, targets, study, [count], [alignment.fingerprint], alignment.whole_fingerprint, *profiles
+        )
 
         for number in range(1, len(spec.uses)):
             alignment = Alignment(attempt, number, binned.features, labelled=attempt.is_label_party)
@@ -260,5 +263,6 @@ class Training:
             attempt.summarise(metrics=findings.metrics)
         if study and findings.contest:
             validation = study.validation(findings.contest, part.history, history, plan.metrics[-1])
-            for name, data in study.files(validation, plan, told, self._party.identity.key).items():
+            files = study.files(validation, plan, told, inputs.whole_fingerprint, self._party.identity.key)
+            for name, data in files.items():
                 self._party.results.save(self._spec.id, name, data)

@@ -31,7 +31,9 @@ def make_statement(attempt: PartyAttempt, fingerprint: str) -> Statement:
     )
 
 
-def sources(table: Table, rows: NDArray[np.intp], spec: TrainSpec, told: Validate) -> list[Source]:
+def sources(
+    table: Table, rows: NDArray[np.intp], spec: TrainSpec, told: Validate, fingerprint: str
+) -> list[Source]:
     """At the label party. In a left join it knows how many a partner has only if it was told."""
 
     def count_people(party: str, some: NDArray[np.intp]) -> int:
@@ -48,7 +50,7 @@ def sources(table: Table, rows: NDArray[np.intp], spec: TrainSpec, told: Validat
                 rows=told.party_rows[party],
                 people=people,
                 coverage=people and people / count_people(party, np.arange(len(table))),
-                fingerprint=table.fingerprint() if own else statement.commitment,
+                fingerprint=fingerprint if own else statement.commitment,
                 job_approved=statement.job_approved,
                 approves_models=statement.approves_models,
             )

@@ -86,10 +86,12 @@ class Study:
             segments=self._segments(contest.segments) if contest.segments else [],
         )
 
-    def files(self, found: Validation, plan: TrainingPlan, told: Validate, key: bytes) -> dict[str, bytes]:
+    def files(
+        self, found: Validation, plan: TrainingPlan, told: Validate, fingerprint: str, key: bytes
+    ) -> dict[str, bytes]:
         """`key` is a secret that outlasts the job."""
         table, rows = self._table, self._rows
-        found.sources = provenance.sources(table, rows, self._spec, told)
+        found.sources = provenance.sources(table, rows, self._spec, told, fingerprint)
         found.holdout_mark = provenance.holdout_mark(table, rows, self.targets, key)
         return {
             "validation.json": found.model_dump_json().encode(),

@@ -17,13 +17,13 @@ _FIGURES = {
 def gains(validation: Validation) -> Table:
     bands = validation.gains
     goods, bads = (list(accumulate(getattr(band, name) for band in bands)) for name in ("goods", "bads"))
-    table = [["Band", "Rows", "Bads", "Bad rate", "Mean score", "Lift", "Bads so far", "Goods so far", "Gap"]]
+    table = [["Band", "Rows", "Bads", "Bad rate", "Mean score", "Lift", "Bads so far", "Goods so far", "KS"]]
     for number, band in enumerate(bands):
         rows, caught, passed = band.goods + band.bads, bads[number] / bads[-1], goods[number] / goods[-1]
         rate = band.bads / (rows or 1)
         lift = rate * (goods[-1] + bads[-1]) / bads[-1]
         shares = map(_share, (caught, passed, caught - passed))
-        counts = _number(rows), _number(band.bads)
+        counts = _count(rows), _count(band.bads)
         table.append(
             [str(number + 1), *counts, _share(rate), _share(band.mean_score), f"{lift:.2f}", *shares]
         )
@@ -55,7 +55,7 @@ def coverage(validation: Validation) -> Table:
     table = [["Party", "Data set", "Rows in it", "People who took part", "Of its rows", own]]
     for one in validation.sources:
         shares = _share(one.people and one.people / one.rows), _share(one.coverage)
-        table.append([one.party, one.dataset, _number(one.rows), _number(one.people), *shares])
+        table.append([one.party, one.dataset, _count(one.rows), _count(one.people), *shares])
     return table
 
 
@@ -64,7 +64,7 @@ def _header(classes: bool) -> list[str]:
 
 
 def _cells(rows: Rows, classes: bool) -> list[str]:
-    return [rows.name, _number(rows.rows), (_share if classes else _number)(rows.mean_label)]
+    return [rows.name, _count(rows.rows), (_share if classes else _number)(rows.mean_label)]
 
 
 def _filled(table: Table) -> Table:
@@ -73,8 +73,13 @@ def _filled(table: Table) -> Table:
     return list(map(list, zip(*columns, strict=True)))
 
 
+def _count(value: float | None) -> str:
+    """Weights make it a fraction."""
+    return f"{value:,.0f}" if value is not None and value == round(value) else _number(value)
+
+
 def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return "" if value is None else f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:#.4g}"
 
 
 def _share(value: float | None) -> str:

@@ -1,5 +1,6 @@
 """What each role receives from the real servers, and that each check finds a leak put in on purpose."""
 
+import json
 import secrets
 from contextlib import nullcontext
 from functools import cache, partial
@@ -9,7 +10,7 @@ import pytest
 
 from tests.privacy import checks, leaks, messages
 from tests.privacy.recording import pinned
-from tests.privacy.scenario import CATEGORY, ID, PARAMS, RecordedCluster, tables
+from tests.privacy.scenario import CATEGORY, CLASS, ID, PARAMS, RecordedCluster, tables
 from tests.privacy.statistics import Leak
 from tests.servers import HUB, eventually
 from tests.wrapped import order
@@ -136,6 +137,36 @@ def test_validation_and_consented_openings_keep_to_the_table(watched):
     messages.check_tags_fresh(recording)
     messages.check_coordinator_is_blind(recording, ids)
     messages.check_no_foreign_text(recording, watched.folders, watched.private_texts())
+
+
+def test_the_report_shows_a_partner_no_segment_and_nobody_whose_data_changed(watched):
+    ids, offered = tables(watched.parties, FEW_ROWS, False)
+
+    def told(segments):
+        bank = offered["bank"] | {"bank-column-segment": [f"{CLASS}{number}" for number in segments]}
+        bank = watched.offer("bank", "people", bank, segment_by="bank-column-segment")
+        datasets = bank, *(watched.offer(party, "people", offered[party]) for party in ("telco", "shop"))
+        watched.begin()
+        job = watched.train(datasets, PARAMS | {"rounds": 1, "max_depth": 1}, holdout=0.15)
+        found = json.loads(b"".join(watched.owner("bank").download(job.id, "validation.json")))
+        eventually(lambda: watched.owner("telco").job(job.id).state == "succeeded")
+        return watched.recorded(), watched.audit("telco", job.id), found
+
+    rows = np.arange(FEW_ROWS + 10)
+    (one, audit, found), (other, other_audit, other_found) = told(rows > 99), told(rows % 40)
+    assert (len(found["segments"]), len(other_found["segments"])) == (2, 16)
+    assert found["sources"][1]["fingerprint"] != other_found["sources"][1]["fingerprint"]
+    checks.check_same_traffic(one, other)
+    messages.check_same_messages(one, other)
+    messages.check_same_audit(audit, other_audit)
+    checks.check_nothing_else_travels(one)
+    checks.check_outputs(one, 0)
+    messages.check_asides(one)
+    messages.check_coordinator_is_blind(one, ids)
+    private = watched.private_texts() | {
+        ("bank",): ["bank-column-", CLASS, found["sources"][0]["fingerprint"]]
+    }
+    messages.check_no_foreign_text(one, watched.folders, private)
 
 
 def test_screening_tells_only_the_label_party_of_the_labels_and_aliases(watched):

@@ -128,7 +128,7 @@ def test_the_latest_dates_and_the_report_in_a_browser(cluster, tmp_path):
         text = page.inner_text("main")
         assert validation.headline in text and MARKUP in text
         assert page.locator("figure").count() == 3
-        assert page.locator("#features dd").all_inner_texts() == ["bank_first", "bank_second"]
+        assert page.locator("#features dt").all_inner_texts() == ["bank_first", "bank_second"]
         assert page.locator("#injected").count() == 0
         assert (page.requested, page.complaints) == ([report.as_uri()], [])
 
