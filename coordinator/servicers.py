@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
 
@@ -110,7 +111,7 @@ class ForParties(DealerServicer):
     def __init__(self, coordinator: Coordinator, identity: Identity) -> None:
         self._coordinator, self._identity = coordinator, identity
 
-    def Deal(self, request: StreamRequest, context: Context) -> Iterator[Chunk]:
+    def Deal(self, request: StreamRequest, context: Context) -> Iterator[Any]:
         # The stream is chosen by the caller's certificate, so no request can name another party's.
         party = caller_of(self._identity, context).name
         outbox = self._coordinator.network.outboxes.get((request.attempt, request.session, party))

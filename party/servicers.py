@@ -1,6 +1,7 @@
 """The party's gRPC services, one for each kind of caller. Protobuf goes no further in than this."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import grpc
 from google.protobuf.empty_pb2 import Empty
@@ -48,7 +49,7 @@ class ForCoordinator(_Servicer, party_pb2_grpc.PartyServicer):
 
 
 class ForPeers(_Servicer, party_pb2_grpc.PeerServicer):
-    def Stream(self, request: party_pb2.StreamRequest, context: Context) -> Iterator[Chunk]:
+    def Stream(self, request: party_pb2.StreamRequest, context: Context) -> Iterator[Any]:
         peer = caller_of(self._party.identity, context).name
         return self._party.attempts.outbox(request.attempt, peer).serve(context)
 

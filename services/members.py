@@ -14,7 +14,7 @@ from veilboost.services.streams import Inbox, stopped
 from veilboost.services.stubs import party_pb2
 from veilboost.services.stubs.common_pb2 import DownloadRequest
 from veilboost.services.stubs.dealer_pb2_grpc import DealerStub
-from veilboost.services.stubs.party_pb2_grpc import PartyStub, PeerStub
+from veilboost.services.stubs.party_pb2_grpc import PartyStub
 from veilboost.services.wire import calling, error_of, from_message, receive_steps, send_step, to_message
 
 _ANSWER_SECONDS = 3
@@ -56,8 +56,8 @@ class PartyCaller(_MemberCaller):
             yield from (chunk.data for chunk in call)
 
     def stream(self, attempt: str) -> Inbox:
-        call = PeerStub(self._channel).Stream(party_pb2.StreamRequest(attempt=attempt))
-        return Inbox(call, self._caller, self._member)
+        request = party_pb2.StreamRequest(attempt=attempt)
+        return Inbox(self._channel, "Peer/Stream", request, self._caller, self._member)
 
     @contextmanager
     def _reading(self, call: Any) -> Iterator[Any]:
@@ -76,8 +76,8 @@ class DealerCaller(_MemberCaller):
     """For a party."""
 
     def deal(self, attempt: str, session: int) -> Inbox:
-        call = DealerStub(self._channel).Deal(party_pb2.StreamRequest(attempt=attempt, session=session))
-        return Inbox(call, self._caller, self._member)
+        request = party_pb2.StreamRequest(attempt=attempt, session=session)
+        return Inbox(self._channel, "Dealer/Deal", request, self._caller, self._member)
 
     def lookup(self, asked: TicketLookup, on_end: Callable[[ServiceError], None]) -> None:
         """Returns at once, since the answer reaches the party before the coordinator hears of it.

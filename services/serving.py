@@ -82,7 +82,12 @@ class _Guard(grpc.ServerInterceptor):
             with self._guarded(method, context):
                 yield from behaviour(request, context)
 
-        return handler._replace(**{shape: stream if handler.response_streaming else unary})
+        def serialize(response: object) -> object:
+            """Bytes stand for a `Bare` message."""
+            return response if isinstance(response, bytes) else handler.response_serializer(response)
+
+        guarded = stream if handler.response_streaming else unary
+        return handler._replace(**{shape: guarded}, response_serializer=serialize)
 
     @contextmanager
     def _guarded(self, method: str, context: Context) -> Iterator[None]:

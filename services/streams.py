@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 
 from veilboost.services.errors import ServiceError
-from veilboost.services.stubs.common_pb2 import Chunk
+from veilboost.services.stubs.party_pb2 import StreamRequest
 from veilboost.services.wire import error_of
 
 
@@ -34,13 +34,13 @@ class Outbox:
         self._closed = True
         self._queue.put(None)
 
-    def serve(self, context: grpc.ServicerContext) -> Iterator[Chunk]:
+    def serve(self, context: grpc.ServicerContext) -> Iterator[bytes]:
         if not self._unclaimed.acquire(blocking=False):
             raise ServiceError("conflict", "this stream has been opened before")
         if not context.add_callback(self.close):
             self.close()
         while (chunk := self._queue.get()) is not None and not self._closed:
-            yield Chunk(data=chunk)
+            yield chunk
             self._sent(len(chunk))
 
     def _sent(self, size: int) -> None:
@@ -74,13 +74,18 @@ class BoundedOutbox(Outbox):
 class Inbox:
     """The receiving end, read by the job's own thread."""
 
-    def __init__(self, call: Any, receiver: str, sender: str) -> None:
-        self._call, self._receiver, self._sender = call, receiver, sender
+    def __init__(
+        self, channel: grpc.Channel, method: str, request: StreamRequest, receiver: str, sender: str
+    ) -> None:
+        self._call: Any = channel.unary_stream(f"/veilboost.v1.{method}", StreamRequest.SerializeToString)(
+            request
+        )
+        self._receiver, self._sender = receiver, sender
         self._closed = False
 
     def receive(self) -> bytes:
         try:
-            chunk: Chunk = next(self._call)
+            chunk: bytes = next(self._call)
         except StopIteration:
             raise stopped() from None
         except grpc.RpcError as failure:
@@ -90,7 +95,7 @@ class Inbox:
             raise ServiceError(
                 error.code, f"{self._receiver} reports: {error.message}", self._sender
             ) from None
-        return chunk.data
+        return chunk
 
     def close(self) -> None:
         self._closed = True

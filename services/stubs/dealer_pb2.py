@@ -23,17 +23,16 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
-from veilboost.services.stubs import common_pb2 as veilboost_dot_v1_dot_common__pb2
 from veilboost.services.stubs import party_pb2 as veilboost_dot_v1_dot_party__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19veilboost/v1/dealer.proto\x12\x0cveilboost.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19veilboost/v1/common.proto\x1a\x18veilboost/v1/party.proto2\xb5\x01\n\x06\x44\x65\x61ler\x12:\n\x04\x44\x65\x61l\x12\x1b.veilboost.v1.StreamRequest\x1a\x13.veilboost.v1.Chunk0\x01\x12\x34\n\x06Lookup\x12\x12.veilboost.v1.Step\x1a\x16.google.protobuf.Empty\x12\x39\n\x07Refresh\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Emptyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19veilboost/v1/dealer.proto\x12\x0cveilboost.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x18veilboost/v1/party.proto2\xb4\x01\n\x06\x44\x65\x61ler\x12\x39\n\x04\x44\x65\x61l\x12\x1b.veilboost.v1.StreamRequest\x1a\x12.veilboost.v1.Bare0\x01\x12\x34\n\x06Lookup\x12\x12.veilboost.v1.Step\x1a\x16.google.protobuf.Empty\x12\x39\n\x07Refresh\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Emptyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'veilboost.services.stubs.dealer_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_DEALER']._serialized_start=126
-  _globals['_DEALER']._serialized_end=307
+  _globals['_DEALER']._serialized_start=99
+  _globals['_DEALER']._serialized_end=279
 # @@protoc_insertion_point(module_scope)

@@ -4,7 +4,6 @@ import grpc
 import warnings
 
 from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
-from veilboost.services.stubs import common_pb2 as veilboost_dot_v1_dot_common__pb2
 from veilboost.services.stubs import party_pb2 as veilboost_dot_v1_dot_party__pb2
 
 GRPC_GENERATED_VERSION = '1.66.2'
@@ -39,7 +38,7 @@ class DealerStub(object):
         self.Deal = channel.unary_stream(
                 '/veilboost.v1.Dealer/Deal',
                 request_serializer=veilboost_dot_v1_dot_party__pb2.StreamRequest.SerializeToString,
-                response_deserializer=veilboost_dot_v1_dot_common__pb2.Chunk.FromString,
+                response_deserializer=veilboost_dot_v1_dot_party__pb2.Bare.FromString,
                 _registered_method=True)
         self.Lookup = channel.unary_unary(
                 '/veilboost.v1.Dealer/Lookup',
@@ -85,7 +84,7 @@ def add_DealerServicer_to_server(servicer, server):
             'Deal': grpc.unary_stream_rpc_method_handler(
                     servicer.Deal,
                     request_deserializer=veilboost_dot_v1_dot_party__pb2.StreamRequest.FromString,
-                    response_serializer=veilboost_dot_v1_dot_common__pb2.Chunk.SerializeToString,
+                    response_serializer=veilboost_dot_v1_dot_party__pb2.Bare.SerializeToString,
             ),
             'Lookup': grpc.unary_unary_rpc_method_handler(
                     servicer.Lookup,
@@ -124,7 +123,7 @@ class Dealer(object):
             target,
             '/veilboost.v1.Dealer/Deal',
             veilboost_dot_v1_dot_party__pb2.StreamRequest.SerializeToString,
-            veilboost_dot_v1_dot_common__pb2.Chunk.FromString,
+            veilboost_dot_v1_dot_party__pb2.Bare.FromString,
             options,
             channel_credentials,
             insecure,

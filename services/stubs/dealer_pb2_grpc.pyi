@@ -6,7 +6,6 @@ What a party asks of the coordinator, under mutual TLS."""
 from collections import abc as _abc
 from google.protobuf import empty_pb2 as _empty_pb2
 from grpc import aio as _aio
-from veilboost.services.stubs import common_pb2 as _common_pb2
 from veilboost.services.stubs import party_pb2 as _party_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -33,7 +32,7 @@ class DealerStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> DealerAsyncStub: ...
-    Deal: _grpc.UnaryStreamMultiCallable[_party_pb2.StreamRequest, _common_pb2.Chunk]
+    Deal: _grpc.UnaryStreamMultiCallable[_party_pb2.StreamRequest, _party_pb2.Bare]
     """The caller's own seed and corrections for one session. It can be opened once, and the dealer runs only
     a few MiB ahead of the reader.
     """
@@ -47,7 +46,7 @@ class DealerStub:
 @_typing.type_check_only
 class DealerAsyncStub(DealerStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
-    Deal: _aio.UnaryStreamMultiCallable[_party_pb2.StreamRequest, _common_pb2.Chunk]  # type: ignore[assignment]
+    Deal: _aio.UnaryStreamMultiCallable[_party_pb2.StreamRequest, _party_pb2.Bare]  # type: ignore[assignment]
     """The caller's own seed and corrections for one session. It can be opened once, and the dealer runs only
     a few MiB ahead of the reader.
     """
@@ -64,7 +63,7 @@ class DealerServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _party_pb2.StreamRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_abc.Iterator[_common_pb2.Chunk], _abc.AsyncIterator[_common_pb2.Chunk]]:
+    ) -> _typing.Union[_abc.Iterator[_party_pb2.Bare], _abc.AsyncIterator[_party_pb2.Bare]]:
         """The caller's own seed and corrections for one session. It can be opened once, and the dealer runs only
         a few MiB ahead of the reader.
         """

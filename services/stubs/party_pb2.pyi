@@ -90,6 +90,23 @@ class Description(_message.Message):
 Global___Description: _TypeAlias = Description  # noqa: Y015
 
 @_typing.final
+class Bare(_message.Message):
+    """Stands for at most 1 MiB of bytes that travel as they are. Protobuf would copy them five more times."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Bare: _TypeAlias = Bare  # noqa: Y015
+
+@_typing.final
 class StreamRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -293,7 +293,7 @@ class PeerStub(object):
         self.Stream = channel.unary_stream(
                 '/veilboost.v1.Peer/Stream',
                 request_serializer=veilboost_dot_v1_dot_party__pb2.StreamRequest.SerializeToString,
-                response_deserializer=veilboost_dot_v1_dot_common__pb2.Chunk.FromString,
+                response_deserializer=veilboost_dot_v1_dot_party__pb2.Bare.FromString,
                 _registered_method=True)
 
 
@@ -314,7 +314,7 @@ def add_PeerServicer_to_server(servicer, server):
             'Stream': grpc.unary_stream_rpc_method_handler(
                     servicer.Stream,
                     request_deserializer=veilboost_dot_v1_dot_party__pb2.StreamRequest.FromString,
-                    response_serializer=veilboost_dot_v1_dot_common__pb2.Chunk.SerializeToString,
+                    response_serializer=veilboost_dot_v1_dot_party__pb2.Bare.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -344,7 +344,7 @@ class Peer(object):
             target,
             '/veilboost.v1.Peer/Stream',
             veilboost_dot_v1_dot_party__pb2.StreamRequest.SerializeToString,
-            veilboost_dot_v1_dot_common__pb2.Chunk.FromString,
+            veilboost_dot_v1_dot_party__pb2.Bare.FromString,
             options,
             channel_credentials,
             insecure,

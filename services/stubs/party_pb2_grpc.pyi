@@ -120,7 +120,7 @@ class PeerStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> PeerAsyncStub: ...
-    Stream: _grpc.UnaryStreamMultiCallable[_party_pb2.StreamRequest, _common_pb2.Chunk]
+    Stream: _grpc.UnaryStreamMultiCallable[_party_pb2.StreamRequest, _party_pb2.Bare]
     """Everything that this party sends the caller in one attempt. It can be opened once."""
 
 @_typing.type_check_only
@@ -128,7 +128,7 @@ class PeerAsyncStub(PeerStub):
     """For the other parties of an attempt only. The receiver calls the sender."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
-    Stream: _aio.UnaryStreamMultiCallable[_party_pb2.StreamRequest, _common_pb2.Chunk]  # type: ignore[assignment]
+    Stream: _aio.UnaryStreamMultiCallable[_party_pb2.StreamRequest, _party_pb2.Bare]  # type: ignore[assignment]
     """Everything that this party sends the caller in one attempt. It can be opened once."""
 
 class PeerServicer(metaclass=_abc_1.ABCMeta):
@@ -139,7 +139,7 @@ class PeerServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _party_pb2.StreamRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_abc.Iterator[_common_pb2.Chunk], _abc.AsyncIterator[_common_pb2.Chunk]]:
+    ) -> _typing.Union[_abc.Iterator[_party_pb2.Bare], _abc.AsyncIterator[_party_pb2.Bare]]:
         """Everything that this party sends the caller in one attempt. It can be opened once."""
 
 def add_PeerServicer_to_server(servicer: PeerServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

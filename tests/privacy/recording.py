@@ -20,6 +20,7 @@ from veilboost.mpc.randomness import Generator
 from veilboost.mpc.rings import BINARY, as_words
 from veilboost.services.errors import ServiceError
 from veilboost.services.steps import Boost
+from veilboost.services.stubs import common_pb2
 
 DEALER = "dealer"
 _WAYS_OUT = ("Session.reveal", "Session.tell")
@@ -229,7 +230,9 @@ def recording_server(path):
 
     def deserialize(original, data, deserializer):
         message = original(data, deserializer)
-        if message.DESCRIPTOR.file.package != "grpc.health.v1":
+        if isinstance(message, bytes):
+            write(None, Message("veilboost.v1.Chunk", common_pb2.Chunk(data=data).SerializeToString()))
+        elif message.DESCRIPTOR.file.package != "grpc.health.v1":
             write(None, Message(message.DESCRIPTOR.full_name, data))
         return message
 
