@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from veilboost.boosting.baseline import plans_without
 from veilboost.boosting.binning import partition_width
 from veilboost.boosting.blocks import WORDS_IN_FLIGHT
 from veilboost.boosting.disclosure.codebook import CodesPlan
@@ -31,6 +32,28 @@ def _for_parties(parties: int) -> float:
 
 
 def estimate_training(plan: TrainingPlan) -> Estimate:
+    """With every model that the job trains. Folds share one set-up."""
+    folds = [fold for number in range(len(plan.param_sets)) for fold in plan.fold_plans(number)]
+    each = list(map(_estimate_model, folds or [plan, *plans_without(plan).values()]))
+    return Estimate(
+        max(one.party_memory_bytes for one in each),
+        max(one.dealer_memory_bytes for one in each),
+        sum(one.traffic_bytes for one in each) - len(folds[1:]) * _setup_traffic(plan),
+    )
+
+
+def _setup_traffic(plan: TrainingPlan) -> int:
+    scheme, rows = Precision.of(plan).scheme, plan.rows + sum(plan.evaluation_rows)
+    return (
+        sum(plan.candidates)
+        * (8 * scheme.degree * scheme.ring.bytes + rows)
+        // 8
+        * (len(plan.candidates) - 1)
+    )
+
+
+def _estimate_model(plan: TrainingPlan) -> Estimate:
+    """A fold's memory is with the other folds'."""
     parties, candidates, shape = len(plan.candidates), sum(plan.candidates), plan.shape
     scheme, rows = Precision.of(plan).scheme, plan.rows + sum(plan.evaluation_rows)
     matrices, left_rows = candidates * scheme.degree * 8, rows * candidates // 8
@@ -47,15 +70,15 @@ def estimate_training(plan: TrainingPlan) -> Estimate:
     ranked = [(plan.held_out_rows, *plan.evaluation_rows)[number] for number in plan.validated_sets]
     judging = (800 + 1600 * plan.segmented) * max(ranked, default=0) * shape.outputs
     working = max(24 * words, 2 * searched, inherited, judging)
-    memory = _BUFFER_BYTES + matrices + left_rows + kept + histograms + working
-    setup = (candidates * scheme.degree * scheme.ring.bytes + left_rows) * (parties - 1)
+    growing = kept * max(len(plan.fold_rows), 1) + (histograms + working) * plan.folds_at_once
+    memory = _BUFFER_BYTES + matrices + left_rows + growing
     rounds = plan.params.rounds - plan.rounds_done
     sorts = [count * shape.outputs * (57 * math.log2(count) ** 2 + 4000) for count in ranked]
     each_round = _round_traffic(plan) + (0.7 * sorts[-1] if plan.params.stops_by_rank else 0)
     return Estimate(
         party_memory_bytes=memory + 3 * (matrices + left_rows) // 2,
         dealer_memory_bytes=memory,
-        traffic_bytes=setup
+        traffic_bytes=_setup_traffic(plan)
         + int((rounds * each_round + sum(sorts) + sum(sorts[: plan.segmented])) * _for_parties(parties)),
     )
 

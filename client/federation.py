@@ -1,6 +1,6 @@
 """Training and finding models, the same in a remote and in a local federation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, TypedDict, Unpack
 
@@ -12,10 +12,12 @@ from veilboost.options import CommonKeywords
 from veilboost.progress import Progress
 from veilboost.services import api
 from veilboost.services.comparison import METRICS_FILE, SideBySide, side_by_side
+from veilboost.services.cross_validation import CV_FILE, CrossValidation
 from veilboost.services.names import party_of
 from veilboost.services.screening import SCREENING_FILE, Screening
 
 DEFAULT_HOLDOUT = 0.2
+DEFAULT_FOLDS = 5
 
 
 class JoinKeywords(TypedDict, total=False):
@@ -38,6 +40,7 @@ class TrainKeywords(CommonKeywords, JoinKeywords, total=False):
     continue_from: Model | str | None
     evals: Sequence[Tables]
     holdout_by: str | None
+    param_sets: Iterable[Mapping[str, Any]]
 
 
 class Federation(Connection):
@@ -61,7 +64,30 @@ class Federation(Connection):
         the label party. `include` and `exclude` choose columns as PARTY.ALIAS, which `screen` lists.
         `progress` may be a function that takes each `Job`.
         """
+        if options.get("folds"):
+            raise InputError("folds make no model; call `cv`, and then `train` with its `best_params`")
         return self.model(self.wait(self.submit(tables, params, **options), progress).id)
+
+    def cv(
+        self,
+        tables: Tables,
+        params: Mapping[str, Any] | None = None,
+        *,
+        progress: Progress = True,
+        **options: Unpack[TrainKeywords],
+    ) -> CrossValidation:
+        """Cross-validate on `folds` folds, 5 by default, as `xgboost.cv` does. No model is kept.
+
+        Each of `param_sets` changes some of `params`, and all are tried in this one job. The rows of a
+        `holdout` are set aside, for `train` to be judged on. The other options are as in `train`.
+        """
+        if options.get("folds") is None:
+            options["folds"] = DEFAULT_FOLDS
+        return self.cv_result(self.wait(self.submit(tables, params, **options), progress))
+
+    def cv_result(self, job: api.Job | str) -> CrossValidation:
+        """The sets that a job has done so far. It needs the label party's config or `release_scores`."""
+        return CrossValidation.model_validate_json(self.read(job, CV_FILE))
 
     def estimate(
         self, tables: Tables, params: Mapping[str, Any] | None = None, **options: Unpack[TrainKeywords]
@@ -72,7 +98,7 @@ class Federation(Connection):
     def submit(
         self, tables: Tables, params: Mapping[str, Any] | None = None, **options: Unpack[TrainKeywords]
     ) -> api.Job:
-        """Queue what `train` does, and return at once."""
+        """Queue what `train` or `cv` does, and return at once."""
         return self._submit(tables, params, options, dry_run=False)
 
     def screen(
@@ -164,8 +190,10 @@ class Federation(Connection):
         fields = {name: value for name, value in options.items() if name in passed and value is not None}
         fields |= {"model": options.get("name"), "continue_from": base.id if base else None}
         fields |= {"label_party": label_party, "params": given, "dry_run": dry_run}
+        fields["param_sets"] = list(options.get("param_sets") or ())
         own = settings[label_party] | Dataset.of(tables.get(label_party, "")).settings
-        if fields.get("holdout") is None and own.keys() & {"holdout_by", "segment_by"}:
+        implied = fields.get("partner_gains") or own.keys() & {"holdout_by", "segment_by"}
+        if implied and fields.get("holdout") is None and not fields.get("folds"):
             fields["holdout"] = DEFAULT_HOLDOUT
 
         def request(datasets: Sequence[str], evaluations: Sequence[Sequence[str]]) -> api.TrainRequest:

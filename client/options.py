@@ -25,4 +25,8 @@ class CommonKeywords(TypedDict, total=False):
     holdout: Annotated[
         float | None, Flag("Validate on this share of the rows, beside the label party alone.", "SHARE")
     ]
+    partner_gains: Annotated[
+        bool, Flag("Also train without each partner, to see what it adds. Implies --holdout 0.2.")
+    ]
+    folds: Annotated[int | None, Flag("Cross-validate on this many folds, and keep no model.")]
     request_key: Annotated[str | None, Flag("A repeat with the same key starts no second job.", "KEY")]

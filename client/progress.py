@@ -44,8 +44,8 @@ def watching(progress: Progress) -> AbstractContextManager[Watcher]:
 
 
 def _steps(job: Job) -> tuple[int, int | None]:
-    if job.kind == "train" and job.params and job.rounds_done:
-        return job.rounds_done, job.rounds_done if job.state == "succeeded" else job.params.rounds
+    if job.rounds_done:
+        return job.rounds_done, job.rounds_done if job.state == "succeeded" else job.rounds_asked
     return (1, 1) if job.state == "succeeded" else (0, None)
 
 

@@ -61,7 +61,7 @@ class Coordinator:
         with self.store.changing():
             if earlier := self._repeated(spec, request):
                 return earlier
-            if not request.dry_run:
+            if request.makes_model:
                 self.store.replaced_by(spec, _if_taken(request))
                 if _if_taken(request) == "refuse":
                     self.store.check_unclaimed(spec.model)

@@ -233,7 +233,7 @@ class Store:
             "SELECT record FROM jobs WHERE state IN (?, ?, ?) AND json_extract(record, '$.spec.model') = ?"
         )
         for (record,) in self._database.rows(query, *ACTIVE, name):
-            if isinstance(spec := self._current(record).spec, TrainSpec) and not spec.dry_run:
+            if isinstance(spec := self._current(record).spec, TrainSpec) and spec.makes_model:
                 raise ServiceError(
                     "conflict", f"job {spec.id} is making a model named {name!r}; choose another name"
                 )

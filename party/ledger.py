@@ -147,7 +147,7 @@ class Ledger:
         """Once for a job, however many attempts it takes."""
         with self._database.transaction():
             if self._database.rows("SELECT 1 FROM jobs WHERE id = ? AND NOT charged", job):
-                self._spend(policy, jobs=1)
+                self._spend(policy, jobs=self.job(job).spec.charge)
                 self._database.rows("UPDATE jobs SET charged = 1 WHERE id = ?", job)
 
     def salt(self, job: str) -> bytes:
@@ -186,7 +186,7 @@ class Ledger:
         return self._database.rows(f"SELECT {column} FROM jobs WHERE id = ?", job)[0][0]
 
     def _renew(self, job: str, policy: Policy) -> None:
-        self._spend(policy, jobs=1)
+        self._spend(policy, jobs=self.job(job).spec.charge)
         self._database.rows("UPDATE jobs SET approved = NULL WHERE id = ? AND approved", job)
 
     def _budget(self, policy: Policy, setting: str) -> Budget:
@@ -207,9 +207,10 @@ class Ledger:
     def _check(self, policy: Policy, jobs: int, rows: int) -> None:
         for setting, wanted in zip(_BUDGETS, (jobs, rows), strict=True):
             if wanted and wanted > (budget := self._budget(policy, setting)).left:
+                what = f"this, which counts as {jobs} jobs," if jobs > 1 else "this"
                 raise ServiceError(
                     "refused",
-                    f"{self._party} refuses: this would pass its budget ({setting} = {budget.limit} in "
+                    f"{self._party} refuses: {what} would pass its budget ({setting} = {budget.limit} in "
                     f"{policy.budget_days:g} days); wait, or ask its owner to raise it",
                 )
 

@@ -19,6 +19,7 @@ from veilboost.party.tickets import Ticket
 from veilboost.services import api
 from veilboost.services.channels import Channels
 from veilboost.services.comparison import METRICS_FILE
+from veilboost.services.cross_validation import CV_FILE
 from veilboost.services.errors import ServiceError
 from veilboost.services.identity import Identity
 from veilboost.services.logs import log
@@ -28,7 +29,7 @@ from veilboost.services.screening import SCREENING_FILE
 from veilboost.services.steps import Ask, Description, Order, TicketLookup
 
 _TIDY_SECONDS = 3600
-_RELEASED = (*SCORE_FILES, SCREENING_FILE, METRICS_FILE)
+_RELEASED = (*SCORE_FILES, SCREENING_FILE, METRICS_FILE, CV_FILE)
 
 
 class Party:

@@ -32,6 +32,7 @@ from veilboost.services.specs import (
     SomeSources,
     Sources,
     TrainOptions,
+    TrainSpec,
     WithCodes,
     WithReasons,
     at_most,
@@ -79,6 +80,8 @@ class TrainRequest(JoinRequest, TrainOptions):
     def _check_naming(self) -> Self:
         if self.new_version and (self.replace or not self.model):
             raise ValueError("a new version needs a model's name, and cannot also replace that model")
+        if self.folds and (self.model or self.replace):
+            raise ValueError("a job with folds keeps no model to name; train one with its best parameters")
         return self
 
 
@@ -243,6 +246,10 @@ class JobRecord(BaseModel):
     codes = _from_spec("codes", CodeOptions | None, None)
     version = _from_spec("version", int | None, None)
 
+    @property
+    def folds(self) -> int | None:
+        return getattr(self.spec, "folds", None)
+
     def stored(self) -> str:
         return self.model_dump_json(round_trip=True)
 
@@ -281,6 +288,13 @@ class Job(JobRecord):
         self.matched = {party: self.matched[party] for party in parties if party in self.matched}
         self.gains = {party: self.gains[party] for party in parties if party in self.gains}
         return self
+
+    @property
+    def rounds_asked(self) -> int | None:
+        """What `rounds_done` counts up to. With folds, the rounds of all parameter sets."""
+        if isinstance(self.spec, TrainSpec):
+            return sum(params.rounds for params in self.spec.tried or [self.spec.params])
+        return None
 
     @property
     def ended(self) -> bool:

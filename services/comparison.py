@@ -23,7 +23,7 @@ class Comparison(BaseModel):
     title: str
     higher_is_better: bool
     joint: float
-    alone: float = Field(description="Of a model on the label party's columns alone.")
+    alone: float = Field(description="Of the label party's columns alone, or of all but one partner's.")
     interval: tuple[float, float] | None = Field(description="95% confidence interval of joint - alone.")
 
     @property
@@ -33,6 +33,11 @@ class Comparison(BaseModel):
         if self.interval[0] <= 0 <= self.interval[1]:
             return "unclear"
         return "better" if (self.joint > self.alone) == self.higher_is_better else "worse"
+
+    def cells(self) -> list[str]:
+        interval = " to ".join(self.show(end, "+") for end in self.interval or ())
+        both = self.show(self.joint), self.show(self.alone)
+        return [self.title, *both, self.show(self.joint - self.alone, "+"), interval]
 
     def show(self, value: float, sign: str = "") -> str:
         """With the digits that give this metric about four significant ones."""
@@ -45,6 +50,9 @@ class HeldOutMetrics(BaseModel):
     """The part of a validation that names no column. `release_scores` lets it pass the coordinator."""
 
     metrics: dict[str, Comparison] = Field(description="The first is the one that the headline gives.")
+    partners: dict[str, dict[str, Comparison]] = Field(
+        default={}, description="With `partner_gains`: the same against a model without each partner."
+    )
     holdout_mark: str | None = Field(
         default=None,
         description="The same for the same held-out IDs, labels and weights. Not in release 0.1.",

@@ -12,16 +12,30 @@ from pydantic import (
     ConfigDict,
     Field,
     TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
 from veilboost.boosting.disclosure.codebook import CodeOptions, CodesPlan
-from veilboost.boosting.params import MAX_SCREENING_BINS, Params
-from veilboost.boosting.plans import MAX_EVALUATIONS, MAX_PARTIES
+from veilboost.boosting.params import ALIASES, MAX_SCREENING_BINS, Params
+from veilboost.boosting.plans import MAX_EVALUATIONS, MAX_FOLDS, MAX_PARAM_SETS, MAX_PARTIES
+from veilboost.services.errors import explain
 from veilboost.services.names import Name, Source, party_of, split_column
 
 _MAX_FIELDS = 100
 _MAX_ALIASES = 4096
+_FOLDS_OF_ONE_JOB = 1 + MAX_EVALUATIONS  # Any training job may judge by as many sets of rows.
+# They decide the bins, or what the metrics mean.
+_COMMON_TO_SETS = (
+    "max_bin",
+    "max_cat_to_onehot",
+    "objective",
+    "num_class",
+    "tweedie_variance_power",
+    "eval_metric",
+)
 
 Use = Literal["train", "score"]
 Join = Literal["inner", "left"]
@@ -144,6 +158,12 @@ class ScreenOptions(JoinOptions):
     max_bin: int = Field(default=10, ge=2, le=MAX_SCREENING_BINS, description="Most bins for a column.")
 
 
+def _changed(params: Params, changes: Mapping[str, Any]) -> Params:
+    names = {ALIASES.get(name, name) for name in changes}
+    kept = {name: value for name, value in params.model_dump().items() if name not in names}
+    return Params.model_validate({**kept, **changes})
+
+
 class TrainOptions(JoinOptions):
     """What a request to train passes on to the parties."""
 
@@ -151,6 +171,60 @@ class TrainOptions(JoinOptions):
     holdout: Holdout = None
     evaluations: Evaluations = ()
     dry_run: bool = Field(default=False, description="Only count the rows and estimate the cost.")
+    partner_gains: bool = Field(
+        default=False, description="Also train without each partner in turn, and compare on the hold-out."
+    )
+    folds: int | None = Field(
+        default=None, ge=2, le=MAX_FOLDS, description="Cross-validate on this many folds, and keep no model."
+    )
+    param_sets: Annotated[
+        tuple[dict[str, Any], ...], BeforeValidator(at_most(MAX_PARAM_SETS, "parameter sets"))
+    ] = Field(default=(), description="To try on the folds. Each changes some of `params`.")
+
+    @property
+    def makes_model(self) -> bool:
+        return not (self.dry_run or self.folds)
+
+    @property
+    def changes(self) -> tuple[dict[str, Any], ...]:
+        """Each set that is tried on the folds. Without `param_sets`, that is `params` as they are."""
+        return (self.param_sets or ({},)) if self.folds else ()
+
+    @property
+    def tried(self) -> tuple[Params, ...]:
+        return tuple(_changed(self.params, changes) for changes in self.changes)
+
+    @field_validator("param_sets")
+    @classmethod
+    def _resolve_sets(
+        cls, sets: tuple[dict[str, Any], ...], info: ValidationInfo
+    ) -> tuple[dict[str, Any], ...]:
+        """To each parameter's own name and type."""
+        resolved, params = [], info.data.get("params")
+        for number, changes in enumerate(sets if params else (), 1):
+            try:
+                own = _changed(info.data["params"], changes)
+            except ValidationError as error:
+                raise ValueError(f"set {number}: {explain(error)}") from None
+            for name in _COMMON_TO_SETS:
+                if getattr(own, name) != getattr(params, name):
+                    raise ValueError(
+                        f"set {number} changes {name}, but a job's sets share their bins and metrics; set it "
+                        "for the whole job, and start a job for each value"
+                    )
+            names = {ALIASES.get(name, name) for name in changes}
+            resolved.append({name: value for name, value in own.model_dump().items() if name in names})
+        return tuple(resolved)
+
+    @model_validator(mode="after")
+    def _check_judging(self) -> Self:
+        if self.param_sets and not self.folds:
+            raise ValueError("parameter sets are compared by cross-validation; give `folds`, such as 5")
+        if self.folds and (self.evaluations or self.partner_gains):
+            raise ValueError("evaluation sets and partner_gains judge a model, and folds make none; drop one")
+        if self.partner_gains and not self.holdout:
+            raise ValueError("partner_gains needs rows to judge by; give a `holdout`, such as 0.2")
+        return self
 
     @model_validator(mode="after")
     def _check_evaluations(self) -> Self:
@@ -186,6 +260,11 @@ class Spec(Request):
     def uses(self) -> list[DataUse]:
         """The data sets that the job reads. A party hands it no others."""
 
+    @property
+    def charge(self) -> int:
+        """How many jobs it counts as, in each party's `max_jobs`."""
+        return 1
+
     @model_validator(mode="after")
     def _check_label_party(self) -> Self:
         if self.label_party not in self.parties:
@@ -219,7 +298,25 @@ class TrainSpec(Spec, TrainOptions):
 
     @property
     def consents(self) -> list[Consent]:
-        return ["allow_metrics"] if self.holdout or self.evaluations or self.params.eval_metric else []
+        judged = self.holdout or self.evaluations or self.folds
+        return ["allow_metrics"] if judged or self.params.eval_metric else []
+
+    @property
+    def charge(self) -> int:
+        return 1 if self.dry_run else self.full_charge
+
+    @property
+    def full_charge(self) -> int:
+        """As many as the plain jobs that would open as many metrics."""
+        if self.folds:
+            return len(self.changes) * -(-self.folds // _FOLDS_OF_ONE_JOB)
+        return len(self.parties) if self.partner_gains and len(self.partners) > 1 else 1
+
+    @model_validator(mode="after")
+    def _check_base(self) -> Self:
+        if self.folds and self.base:
+            raise ValueError("the stored model may have been trained on the folds; drop `continue_from`")
+        return self
 
     @property
     def uses(self) -> list[DataUse]:

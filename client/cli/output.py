@@ -101,6 +101,11 @@ def describe_columns(chooser: BaseModel) -> None:
             say(f"Columns to {setting}: {', '.join(aliases)}")
 
 
+def describe_charge(spec: BaseModel) -> None:
+    if (charge := getattr(spec, "full_charge", 1)) > 1:
+        say(f"This training counts as {charge} jobs in each party's max_jobs")
+
+
 def describe_job(job: api.Job, own: api.OwnJob | None = None) -> None:
     """`own` is the label party's private record of it."""
     asked = f", for {job.asked_by}" if job.asked_by else ""
@@ -117,15 +122,17 @@ def describe_job(job: api.Job, own: api.OwnJob | None = None) -> None:
         say(f"{'Joined' if job.matched else 'Matched'} {job.rows:,} rows: {', '.join(shares)}")
         for party, count in job.matched.items():
             say(f"{party} knows {count:,} of these people, and its columns are missing for the rest")
-    if own and "positive" in own.summary and not own.dry_run:
+    if own and "positive" in own.summary and not (own.dry_run or own.folds):
         say(f"Scores are the probability that the label is {own.summary['positive']!r}")
     if job.kind == "train" and job.rounds_done:
         traffic = size(job.traffic_bytes)
-        say(f"Trained {job.rounds_done} rounds in {job.seconds:.1f} s, with {traffic} of traffic")
+        done = f"Cross-validated on {job.folds} folds" if job.folds else f"Trained {job.rounds_done} rounds"
+        say(f"{done} in {job.seconds:.1f} s, with {traffic} of traffic")
         if job.rounds_kept not in (None, job.rounds_done):
             say(f"Early stopping kept the first {job.rounds_kept} rounds")
     elif job.kind == "train" and job.estimate:
         say(describe_estimate(job.rows, job.estimate))
+        describe_charge(job.spec)
     if metrics := job.metrics | (own.summary.get("metrics", {}) if own else {}):
         say(", ".join(f"{name} {value:.4g}" for name, value in metrics.items()))
     for line in own.summary.get("notes", ()) if own else ():

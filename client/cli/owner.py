@@ -254,7 +254,8 @@ def _describe_part(part: "OwnModel") -> None:
 
 
 def _describe_request(own: "OwnJob") -> None:
-    from veilboost.cli.output import describe_columns, describe_params, print_table, say
+    from veilboost.cli.output import describe_charge, describe_columns, describe_params, print_table, say
+    from veilboost.services.cross_validation import settings_text
 
     say(f"Job {own.id} ({own.kind}{own.model and f', model {own.model}'}): {own.state}")
     if own.asked_by:
@@ -268,6 +269,10 @@ def _describe_request(own: "OwnJob") -> None:
         == "screen",
         f"Uses the stored model {own.base}": own.base,
         f"Holds out {own.holdout or 0:.0%} of the rows for {own.label_party} to validate on": own.holdout,
+        f"Gives {own.label_party} metrics on {own.folds} folds, and keeps no model": own.folds,
+        f"Gives {own.label_party} metrics without each partner in turn": getattr(
+            own.spec, "partner_gains", False
+        ),
         f"Gives {own.label_party} each party's contribution to the scores": own.reasons,
         f"Uses all of {own.label_party}'s rows, in a left join": getattr(own.spec, "join", None) == "left",
         f"Gives {own.label_party} the codes that count most against each person": own.codes,
@@ -277,6 +282,9 @@ def _describe_request(own: "OwnJob") -> None:
     }
     for text in (text for text, asked in asks.items() if asked):
         say(text)
+    for changes in getattr(own.spec, "param_sets", ()):
+        say(f"Tries: {settings_text(changes)}")
+    describe_charge(own.spec)
     for other in own.evaluations:
         say(f"Computes metrics on: {', '.join(other.datasets)}")
     for name, value in own.summary.items():

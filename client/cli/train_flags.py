@@ -22,6 +22,10 @@ class TrainFlags:
             list[str] | None,
             typer.Option("--param", "-p", metavar="NAME=VALUE", help="An XGBoost parameter. Repeatable."),
         ] = None,
+        param_set: Annotated[
+            list[str] | None,
+            typer.Option(metavar="NAME=VALUE,...", help="Parameters to try on the --folds. Repeatable."),
+        ] = None,
         continue_from: Annotated[
             str | None, typer.Option(metavar="MODEL", help="Add rounds to a copy of this model.")
         ] = None,
@@ -40,10 +44,15 @@ class TrainFlags:
         as_json: Json = False,
         **common: Any,
     ) -> None:
-        self.params = _parse_params(param or [])
+        self.params = _parse_params(param or [], "-p NAME=VALUE")
+        sets = [_parse_params(text.split(","), "--param-set NAME=VALUE,...") for text in param_set or []]
+        if report and common["folds"]:
+            raise typer.BadParameter("--report is of a model, and --folds makes none; drop one")
         self.report, self.dry_run, self.as_json = report, dry_run, as_json
         others = _evaluation_sets(pairs(evals or [], "--eval PARTY=TABLE", "=/"))
-        self.options = cast("TrainKeywords", common | {"continue_from": continue_from, "evals": others})
+        self.options = cast(
+            "TrainKeywords", common | {"continue_from": continue_from, "evals": others, "param_sets": sets}
+        )
 
     def run(self, federation: "Federation", tables: "Tables", resume: str) -> None:
         """Train, and report. `resume` is the command that takes the job up again."""
@@ -90,10 +99,10 @@ def _evaluation_sets(found: list[tuple[str, str]]) -> list[dict[str, str]]:
     return sets
 
 
-def _parse_params(texts: list[str]) -> dict[str, Any]:
+def _parse_params(texts: list[str], form: str) -> dict[str, Any]:
     """A value stays text, for the parameter's own type to read, unless it is a JSON list or object."""
     params: dict[str, Any] = {}
-    for name, value in unique(pairs(texts, "-p NAME=VALUE")).items():
+    for name, value in unique(pairs(texts, form)).items():
         try:
             params[name] = json.loads(value) if value[0] in "[{" else value
         except ValueError as error:

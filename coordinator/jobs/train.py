@@ -2,15 +2,18 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from itertools import takewhile
 
 from veilboost.boosting import costs
+from veilboost.boosting.baseline import plans_without
 from veilboost.boosting.evaluation.validation import deal_validation
 from veilboost.boosting.params import Params
 from veilboost.boosting.plans import MAX_CANDIDATES, ModelShape, TrainingPlan
 from veilboost.boosting.training import deal_training
 from veilboost.coordinator.driver import Driver, traffic
 from veilboost.coordinator.jobs.fields import new_id, on_model
+from veilboost.coordinator.jobs.folds import cross_validate, follow_unstored
 from veilboost.services import api
 from veilboost.services.errors import ServiceError
 from veilboost.services.metrics import TREE_SECONDS
@@ -62,11 +65,21 @@ def drive(driver: Driver, spec: TrainSpec) -> None:
         attempt.finish()
         driver.succeed()
         return
+    if spec.folds:
+        cross_validate(driver, plan)
+        return
     _boost(driver, plan)
+    rivals = plans_without(plan)
+    for absent, rival in rivals.items():
+        attempt.new_session()
+        attempt.deal(partial(deal_training, plan=rival))
+        attempt.tell(Boost(rounds_stored=0))
+        for rounds in follow_unstored(driver):
+            driver.update(stage=f"training without {spec.parties[absent]}, round {rounds + 1}")
     if plan.validated_sets:
         driver.update(stage="validating")
         attempt.new_session()
-        attempt.deal(lambda session: deal_validation(session, plan))
+        attempt.deal(lambda session: deal_validation(session, plan, rivals))
         driver.update(traffic(report.cost for report in attempt.ask(validate, Validated)))
     sealed = attempt.ask(Seal(), Sealed)[spec.label_index]
     attempt.finish()
@@ -97,6 +110,8 @@ def _plan(driver: Driver, spec: TrainSpec) -> tuple[TrainingPlan, Validate]:
         rows=match.rows,
         label_party=spec.label_index,
         params=spec.params,
+        param_sets=spec.tried,
+        partner_gains=spec.partner_gains,
         evaluation_rows=evaluated,
         inherited_rounds=inherited,
         rounds_done=inherited + alike,

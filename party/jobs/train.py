@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from veilboost.boosting.baseline import train_alone
+from veilboost.boosting.baseline import plans_without, train_alone
 from veilboost.boosting.binning import Binned, bin_columns
 from veilboost.boosting.costs import estimate_training
 from veilboost.boosting.data import Evaluation, Targets
@@ -20,9 +20,11 @@ from veilboost.party.alignment import Alignment
 from veilboost.party.attempt import PartyAttempt
 from veilboost.party.checkpoints import Checkpoints
 from veilboost.party.drift.profiles import Profile, profiles_of
+from veilboost.party.jobs.folds import cross_validate, found_so_far, grow_unstored
 from veilboost.party.models import Header
 from veilboost.party.policy import check_minimum, refusal
 from veilboost.party.tables import Table
+from veilboost.party.validation import splitting
 from veilboost.party.validation.provenance import make_statement
 from veilboost.services.errors import ServiceError
 from veilboost.services.logs import note
@@ -64,7 +66,7 @@ class Training:
 
     def steps(self) -> Iterator[Step]:
         attempt, spec, party = self._attempt, self._spec, self._party
-        if party.models.has(spec.id) or not (spec.dry_run or party.ledger.is_unfinished(spec.id)):
+        if party.models.has(spec.id) or (spec.makes_model and not party.ledger.is_unfinished(spec.id)):
             raise refusal(attempt.config, f"job {spec.id} has already made its model")
         yield from attempt.open(self._base)
 
@@ -96,9 +98,15 @@ class Training:
             attempt.done = True
             yield Ready(rows=plan.rows)
             return
+        if spec.folds:
+            yield from cross_validate(attempt, spec, plan, inputs.binned, inputs.targets)
+            return
         part, judged = yield from self._boost(plan, inputs, checkpoints)
+        without = {}
+        for absent, rival in plans_without(plan).items():
+            without[absent] = yield from self._train_without(absent, rival, inputs)
         if judged:
-            self._validate(plan, inputs, part, judged)
+            self._validate(plan, inputs, part, judged, without)
             yield Validated(cost=attempt.cost())
 
         attempt.expect(Seal)
@@ -121,9 +129,11 @@ class Training:
 
                 study = Study(table, rows, targets, spec)
                 targets = study.targets
+            if spec.folds and not spec.dry_run:
+                targets = splitting.into_folds(table, rows, targets, spec.folds, params.seed)
         left_join = spec.join == "left" and not attempt.is_label_party
         binned = bin_columns(table.take(rows), params, table.columns, left_join)
-        profiles = ({}, {}) if spec.dry_run else _profiles(table, rows[rows >= 0])
+        profiles = _profiles(table, rows[rows >= 0]) if spec.makes_model else ({}, {})
         inputs = _Inputs(
             binned, targets, study, [count], [alignment.fingerprint], alignment.whole_fingerprint, *profiles
         )
@@ -179,13 +189,20 @@ class Training:
     def _declare(self, inputs: _Inputs, start: ModelPart | None) -> Declaration:
         fewest = self._attempt.config.policy.min_metric_rows
         own = declare(inputs.binned, inputs.targets, self._params, min_metric_rows=fewest, start=start)
-        if self._spec.dry_run and self._spec.holdout and inputs.targets:
-            held_out = max(1, round(self._spec.holdout * inputs.counts[0]))
-            own = own.model_copy(update={"held_out_rows": held_out})
-        if self._spec.holdout and inputs.targets and self._attempt.admission.datasets[0].segment_by:
-            own = own.model_copy(update={"segmented": True})
         self._attempt.audit.reveal("declaration", "everyone")
-        return own
+        return own.model_copy(update=self._judging(inputs.counts[0])) if inputs.targets else own
+
+    def _judging(self, rows: int) -> dict[str, object]:
+        """What else the label party declares. A dry run splits no rows, and gives the likely counts."""
+        spec, dataset = self._spec, self._attempt.admission.datasets[0]
+        held_out = max(1, round(spec.holdout * rows)) if spec.holdout else 0
+        if spec.folds and spec.dry_run:
+            return {"fold_rows": (max(1, (rows - held_out) // spec.folds),) * spec.folds}
+        if spec.folds:
+            found = found_so_far(self._attempt)
+            return {"sets_done": len(found.trials) if found else 0}
+        likely = {"held_out_rows": held_out} if spec.dry_run else {}
+        return {"segmented": bool(held_out and dataset.segment_by), **likely}
 
     def _accept_plan(self, inputs: _Inputs, own: Declaration, checkpoints: Checkpoints) -> TrainingPlan:
         attempt, spec, config = self._attempt, self._spec, self._attempt.config
@@ -193,16 +210,18 @@ class Training:
         if (
             len(plan.candidates) != len(spec.parties)
             or not plan.honours(attempt.links.index, own)
-            or bool(plan.held_out_rows) != bool(spec.holdout)
+            or bool(plan.held_out_rows) != bool(spec.holdout and not spec.folds)
+            or len(plan.fold_rows) != (spec.folds or 0)
             or not checkpoints.inherited <= plan.rounds_done <= checkpoints.rounds_stored
         ):
             raise attempt.bad_plan()
         if stored and stored.shape.with_rounds(0) != plan.shape:
             raise ServiceError("invalid", "added rounds need the stored model's depth, objective and outputs")
-        trained = plan.rows - plan.held_out_rows
+        held_out = plan.fold_rows or (plan.held_out_rows,)
+        trained = (sum(plan.fold_rows) or plan.rows) - max(held_out)
         check_minimum(config, "min_common_rows", trained, "rows to train on")
         if plan.metrics:
-            for rows in filter(None, (trained, plan.held_out_rows, *plan.evaluation_rows)):
+            for rows in filter(None, (trained, *held_out, *plan.evaluation_rows)):
                 check_minimum(config, "min_metric_rows", rows, "rows behind a metric")
         attempt.admission.play_from(plan.rounds_done)
         attempt.accept(
@@ -210,6 +229,8 @@ class Training:
             estimate_training(plan).party_memory_bytes,
             rows=inputs.counts[0],
             params=self._params,
+            param_sets=spec.tried,
+            partner_gains=spec.partner_gains,
             evaluation_rows=tuple(inputs.counts[1:]),
             inherited_rounds=checkpoints.inherited,
         )
@@ -244,6 +265,17 @@ class Training:
                 self._party.ledger.add_metrics(self._spec.id, number, metrics[0])
             checkpoints.save_if_due(trainer.model)
 
+    def _train_without(
+        self, absent: int, plan: TrainingPlan, inputs: _Inputs
+    ) -> Generator[Step, None, Judged]:
+        """That partner computes like the others, but brings no columns."""
+        attempt = self._attempt
+        attempt.expect(Boost)
+        binned = bin_columns([], plan.params) if absent == attempt.links.index else inputs.binned
+        trainer = Trainer(attempt.new_session(), plan, binned, inputs.targets)
+        yield from grow_unstored(attempt, trainer, f"without {self._spec.parties[absent]}")
+        return trainer.judged[0]
+
     def _released(self, metrics: Sequence[dict[str, float]]) -> tuple[dict[str, float], ...]:
         attempt = self._attempt
         if not (attempt.is_label_party and attempt.config.policy.release_scores and any(metrics)):
@@ -251,14 +283,23 @@ class Training:
         attempt.audit.reveal("metrics", "coordinator", sum(map(len, metrics)))
         return tuple(metrics)
 
-    def _validate(self, plan: TrainingPlan, inputs: _Inputs, part: ModelPart, judged: list[Judged]) -> None:
+    def _validate(
+        self,
+        plan: TrainingPlan,
+        inputs: _Inputs,
+        part: ModelPart,
+        judged: list[Judged],
+        without: dict[int, Judged],
+    ) -> None:
         """What is found stays at the label party."""
         attempt, study = self._attempt, inputs.study
         told = attempt.expect(Validate)
         alone, history = (
             train_alone(plan, inputs.binned, study.targets, attempt.links.check) if study else (None, ())
         )
-        findings = validate(attempt.new_session(), plan, judged, alone, study.segments if study else None)
+        findings = validate(
+            attempt.new_session(), plan, judged, alone, study.segments if study else None, without
+        )
         if findings.metrics:
             attempt.summarise(metrics=findings.metrics)
         if study and findings.contest:

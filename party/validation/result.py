@@ -89,19 +89,23 @@ class Validation(HeldOutMetrics):
 
     def table(self) -> Table:
         header = ["Metric", "Together", f"{self.label_party} alone", "Difference", "95% interval"]
+        return [header, *(one.cells() for one in self.metrics.values())]
+
+    def partner_table(self) -> Table:
+        """The metrics that have an interval, for each of `partners`."""
         rows = [
-            [
-                one.title,
-                one.show(one.joint),
-                one.show(one.alone),
-                one.show(one.joint - one.alone, "+"),
-                " to ".join(one.show(end, "+") for end in one.interval or ()),
-            ]
-            for one in self.metrics.values()
+            [partner, *one.cells(), one.verdict]
+            for partner, metrics in self.partners.items()
+            for one in metrics.values()
+            if one.verdict
         ]
-        return [header, *rows]
+        return [
+            ["Partner", "Metric", "Together", "Without it", "Difference", "95% interval", "With it"],
+            *rows,
+        ]
 
     def __repr__(self) -> str:
-        return "\n".join([self.headline, *aligned(self.table()), *self.notes])
+        partners = ["", *aligned(self.partner_table())] if self.partners else []
+        return "\n".join([self.headline, *aligned(self.table()), *partners, *self.notes])
 
     __str__ = __repr__

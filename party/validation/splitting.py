@@ -26,14 +26,12 @@ def at_random(
     return held_out
 
 
-def into_folds(
-    table: Table, rows: NDArray[np.intp], targets: Targets, count: int, seed: int, by: Column | None
-) -> Targets:
-    """Each fold has its share of each class, or else a range of the column `by`.
+def into_folds(table: Table, rows: NDArray[np.intp], targets: Targets, count: int, seed: int) -> Targets:
+    """Each fold has its share of each class, or a range of the `holdout_by` column if no hold-out used that.
 
     Rows that are held out are in no fold, and weigh nothing.
     """
-    kept, folds = np.ones(len(rows), np.bool_), np.full(len(rows), -1)
+    kept, folds, by = np.ones(len(rows), np.bool_), np.full(len(rows), -1), next(iter(table.extras), None)
     if targets.held_out is not None:
         kept, by = ~targets.held_out, None
         targets = replace(targets, weights=targets.sample_weights * kept, held_out=None)

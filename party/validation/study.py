@@ -11,7 +11,7 @@ from veilboost.boosting.data import Targets
 from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.evaluation.judging import Judge
 from veilboost.boosting.evaluation.segments import Figures
-from veilboost.boosting.evaluation.validation import Contest, Segmented
+from veilboost.boosting.evaluation.validation import Contest, Intervals, Segmented
 from veilboost.boosting.plans import TrainingPlan
 from veilboost.party.tables import Table
 from veilboost.party.tables.check import span
@@ -75,7 +75,8 @@ class Study:
             trained_rows=self._trained,
             held_out_rows=self._held,
             held_out_by=self._by,
-            metrics=comparisons(contest),
+            metrics=comparisons(contest.joint, contest.alone, contest.intervals),
+            partners=self._partners(contest),
             learning_metric=metric,
             joint=curves(contest.joint, history),
             alone=curves(contest.alone, own_history),
@@ -96,6 +97,14 @@ class Study:
         return {
             "validation.json": found.model_dump_json().encode(),
             "report.html": render(found, self._spec, plan, table, self.targets).encode(),
+        }
+
+    def _partners(self, contest: Contest) -> dict[str, dict[str, Comparison]]:
+        """Without an only partner, the model is the label party's own."""
+        spec, own = self._spec, (contest.alone, contest.intervals)
+        return {
+            partner: comparisons(contest.joint, *contest.without.get(spec.parties.index(partner), own))
+            for partner in (spec.partners if spec.partner_gains else ())
         }
 
     def _describe(self, name: str, chosen: NDArray[np.bool_]) -> dict[str, Any]:
@@ -167,15 +176,15 @@ class Study:
         return [*notes, *sample.notes]
 
 
-def comparisons(contest: Contest) -> dict[str, Comparison]:
+def comparisons(joint: Judge, rival: Judge, intervals: Intervals) -> dict[str, Comparison]:
     return {
         name: Comparison(
             title=_TITLES.get(name, name),
             higher_is_better=name in _HIGHER_IS_BETTER,
             joint=one.value,
             alone=alone,
-            interval=contest.intervals.get(name),
+            interval=intervals.get(name),
         )
-        for name, one in contest.joint.measures.items()
-        if one.value is not None and (alone := contest.alone.measures[name].value) is not None
+        for name, one in joint.measures.items()
+        if one.value is not None and (alone := rival.measures[name].value) is not None
     }

@@ -42,6 +42,9 @@ class TrainRequest(_message.Message):
     JOIN_FIELD_NUMBER: _builtins.int
     INCLUDE_FIELD_NUMBER: _builtins.int
     EXCLUDE_FIELD_NUMBER: _builtins.int
+    PARTNER_GAINS_FIELD_NUMBER: _builtins.int
+    FOLDS_FIELD_NUMBER: _builtins.int
+    PARAM_SETS_FIELD_NUMBER: _builtins.int
     label_party: _builtins.str
     """Default: the first party."""
     model: _builtins.str
@@ -62,6 +65,10 @@ class TrainRequest(_message.Message):
     """"inner" by default. With "left", all the label party's rows take part, and a partner's columns are
     missing where it lacks the person.
     """
+    partner_gains: _builtins.bool
+    """Also train without each partner in turn, and compare on the hold-out."""
+    folds: _builtins.int
+    """Cross-validate on 2 to 10 folds, and keep no model. The result is the label party's file "cv.json"."""
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """One "party/dataset" for each of 2 to 8 parties. Ties between splits go to the earlier one."""
@@ -82,6 +89,10 @@ class TrainRequest(_message.Message):
     def exclude(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Columns to leave out. Added rounds take the stored model's lists, unless they are given one."""
 
+    @_builtins.property
+    def param_sets(self) -> _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]:
+        """At most 50, to try on the folds. Each changes some of `params`."""
+
     def __init__(
         self,
         *,
@@ -99,13 +110,18 @@ class TrainRequest(_message.Message):
         join: _builtins.str | None = ...,
         include: _abc.Iterable[_builtins.str] | None = ...,
         exclude: _abc.Iterable[_builtins.str] | None = ...,
+        partner_gains: _builtins.bool = ...,
+        folds: _builtins.int | None = ...,
+        param_sets: _abc.Iterable[_struct_pb2.Struct] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from", "_holdout", b"_holdout", "_join", b"_join", "_label_party", b"_label_party", "_model", b"_model", "_request_key", b"_request_key", "continue_from", b"continue_from", "holdout", b"holdout", "join", b"join", "label_party", b"label_party", "model", b"model", "params", b"params", "request_key", b"request_key"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from", "_folds", b"_folds", "_holdout", b"_holdout", "_join", b"_join", "_label_party", b"_label_party", "_model", b"_model", "_request_key", b"_request_key", "continue_from", b"continue_from", "folds", b"folds", "holdout", b"holdout", "join", b"join", "label_party", b"label_party", "model", b"model", "params", b"params", "request_key", b"request_key"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from", "_holdout", b"_holdout", "_join", b"_join", "_label_party", b"_label_party", "_model", b"_model", "_request_key", b"_request_key", "continue_from", b"continue_from", "datasets", b"datasets", "dry_run", b"dry_run", "evaluations", b"evaluations", "exclude", b"exclude", "holdout", b"holdout", "include", b"include", "join", b"join", "label_party", b"label_party", "model", b"model", "new_version", b"new_version", "params", b"params", "replace", b"replace", "request_key", b"request_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from", "_folds", b"_folds", "_holdout", b"_holdout", "_join", b"_join", "_label_party", b"_label_party", "_model", b"_model", "_request_key", b"_request_key", "continue_from", b"continue_from", "datasets", b"datasets", "dry_run", b"dry_run", "evaluations", b"evaluations", "exclude", b"exclude", "folds", b"folds", "holdout", b"holdout", "include", b"include", "join", b"join", "label_party", b"label_party", "model", b"model", "new_version", b"new_version", "param_sets", b"param_sets", "params", b"params", "partner_gains", b"partner_gains", "replace", b"replace", "request_key", b"request_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__continue_from: _TypeAlias = _typing.Literal["continue_from"]  # noqa: Y015
     _WhichOneofArgType__continue_from: _TypeAlias = _typing.Literal["_continue_from", b"_continue_from"]  # noqa: Y015
+    _WhichOneofReturnType__folds: _TypeAlias = _typing.Literal["folds"]  # noqa: Y015
+    _WhichOneofArgType__folds: _TypeAlias = _typing.Literal["_folds", b"_folds"]  # noqa: Y015
     _WhichOneofReturnType__holdout: _TypeAlias = _typing.Literal["holdout"]  # noqa: Y015
     _WhichOneofArgType__holdout: _TypeAlias = _typing.Literal["_holdout", b"_holdout"]  # noqa: Y015
     _WhichOneofReturnType__join: _TypeAlias = _typing.Literal["join"]  # noqa: Y015
@@ -118,6 +134,8 @@ class TrainRequest(_message.Message):
     _WhichOneofArgType__request_key: _TypeAlias = _typing.Literal["_request_key", b"_request_key"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__continue_from) -> _WhichOneofReturnType__continue_from | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__folds) -> _WhichOneofReturnType__folds | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__holdout) -> _WhichOneofReturnType__holdout | None: ...
     @_typing.overload
