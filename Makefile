@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
-WORKERS ?= 2
+WORKERS ?= 3
 BIN := $(VENV)/bin
+PYTEST := -m pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 # A strict editable install links each source file, so it is made again when the list of files changes.
 SOURCES := $(sort $(shell find client party coordinator services boosting mpc -type f -not -path '*/__pycache__/*'))
@@ -15,7 +16,7 @@ demo: install
 	$(BIN)/veilboost demo
 
 test: dev
-	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile $(TESTS)
+	$(BIN)/python $(PYTEST) $(TESTS)
 
 lint: dev
 	$(BIN)/ruff check .
@@ -37,7 +38,7 @@ minimums:
 	grep '^click==' constraints.txt >> $(OLDEST)/pins.txt  # the oldest typer sets no upper bound on it
 	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/pins.txt '.[test]'
 	$(OLDEST)/bin/veilboost demo
-	$(OLDEST)/bin/python -m pytest --numprocesses $(WORKERS) --dist loadfile $(OLDEST_TESTS)
+	$(OLDEST)/bin/python $(PYTEST) $(OLDEST_TESTS)
 
 stubs: dev
 	$(BIN)/python protos/generate.py

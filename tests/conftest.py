@@ -6,6 +6,12 @@ import veilboost
 from tests.servers import cluster, trained  # noqa: F401
 
 
+def pytest_collection_modifyitems(items):
+    """The files that take longest, or mostly wait, go first. Otherwise one worker ends alone with them."""
+    slow = ("tests/test_", "tests/faults/", "tests/upgrade/", "tests/privacy/")
+    items.sort(key=lambda item: not item.nodeid.startswith(slow))
+
+
 @pytest.fixture(scope="session")
 def federation():
     """A local federation. It restarts for a party that it has not seen, so keep to bank, telco and shop."""

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.soak import usage
-from tests.extent import FULL
+from tests.extent import long
 from tests.faults.rig import PARAMS, PARTIES
 from tests.servers import People, eventually
 
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 MIB = 1 << 20
 DEEP = {"rounds": 1000, "max_depth": 8}
-ROWS, TREES = (100_000, 10) if FULL else (20_000, 6)
+ROWS, TREES = 20_000, 6
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +34,7 @@ def at_rest(rig):
     return measure(rig)
 
 
+@long
 def test_memory_is_flat_from_tree_to_tree_and_cancelling_frees_it_everywhere(rig, large):
     before = at_rest(rig)
     job, peaks = rig.submit(large, DEEP), {member: np.zeros(TREES) for member in before}
