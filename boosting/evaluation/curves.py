@@ -49,9 +49,12 @@ def roc(label_party: int, blocks: Blocks, sample: Sample, places: Shared) -> Poi
     """False and true positive rates at each band's edge, rising. With several outputs, their means."""
     classes = Shared.input(places.session, sample.by_class() * sample.per_ranked, SHARE_POINT)
     above = 1 - _up_to_bands(blocks, places, classes, ROC_BANDS)[-2::-1].widened().at(POINT)
-    (rates,) = open_rounded(label_party, [shares := Aggregate(above.reshape(-1), sample.step)])
-    rates[rates > 1 - shares.rounding(1)] = 1  # The grid has no point there.
-    points = [(0.0, 0.0), *map(tuple, rates.clip(0).reshape(-1, 2).tolist()), (1.0, 1.0)]
+    steps = sample.grains().max(axis=1).clip(sample.step)
+    shares = [Aggregate(above[:, kind], step) for kind, step in enumerate(steps)]
+    rates = np.transpose(open_rounded(label_party, shares)).clip(0)
+    if places.session.parties > 1:  # The grid has no point at 1.
+        rates[rates > [1 - one.rounding(1) for one in shares]] = 1
+    points = [(0.0, 0.0), *map(tuple, rates.tolist()), (1.0, 1.0)]
     return points if sample.ranked.any() else []
 
 
@@ -139,6 +142,10 @@ def _by_tenths(
     )
     means = (sums[1:] * (inverse * shown)).rounded(POINT)
     distance = (gaps - gaps * (gaps < 0) * 2).sum(0).at(POINT)
-    x, y, error = open_rounded(label_party, [Aggregate(one, sample.step) for one in (*means, distance)])
+    steps = [sample.step] * 3
+    if objective.task == "binary":
+        heaviest = sample.grains() * [1 - sample.mean_labels[:, 0], sample.mean_labels[:, 0]]
+        steps[1] = max(sample.step, CALIBRATION_BANDS * heaviest.max())
+    x, y, error = open_rounded(label_party, list(map(Aggregate, (*means, distance), steps)))
     kept = np.flatnonzero(shown.reveal("metrics", label_party)).tolist()
     return {tenth: (float(x[tenth]), float(y[tenth])) for tenth in kept}, float(error[0])

@@ -115,6 +115,15 @@ class Sample:
         )
         return min(max(_BAND_SHARE * self.least_rows - 0.5, 0) * (1 if exposed else self.heaviest), 2)
 
+    def grains(self) -> Floats:
+        """(2, outputs): the heaviest person's share of each class whose rows differ in weight, or else 0.
+
+        A finer sum of a band's weights could tell which of the class are in that band.
+        """
+        weights = self.by_class()
+        uneven = weights.min(axis=2, where=weights > 0, initial=1) < weights.max(axis=2)
+        return np.asarray(_by_person(weights, self.persons).max(axis=2) * uneven * (self.least_rows > 1))
+
     @cached_property
     def ranked(self) -> NDArray[np.bool_]:
         """The outputs that have an AUC."""

@@ -81,6 +81,18 @@ def test_one_extreme_row_gets_coarse_figures_and_no_curve(objective, change):
     assert contest.joint.calibration == []
 
 
+@pytest.mark.parametrize("even", [True, False])
+def test_a_bands_weight_does_not_name_the_people_in_it(even):
+    data, params = build(DETERMINISTIC["binary"], rows=400)
+    weights = 1 + data.labels * (0.5 if even else np.random.default_rng(0).random(400))
+    judge = contest_of(data.but(weights=weights), params).joint
+    bads, total = (weights * data.labels)[HELD_OUT], weights[HELD_OUT].sum()
+    steps = [STEP, STEP] if even else [bads.max() / bads.sum(), 10 * bads.max() / total]
+    for curve, step in zip((judge.roc, judge.calibration), steps, strict=True):
+        cells = np.arcsinh([y for _, y in curve if y != 1]) / step
+        assert cells.any() and cells == pytest.approx(np.rint(cells))
+
+
 def test_a_class_of_a_few_people_is_not_ranked():
     data, params = build(DETERMINISTIC["binary"], rows=400)
     data = data.but(labels=np.where(HELD_OUT, np.arange(400) > 390, data.labels))
