@@ -8,7 +8,7 @@ from veilboost.boosting.errors import OwnDataError
 from veilboost.party.codes import UNUSABLE, find_columns
 from veilboost.party.config import PartyConfig, SharedDataset
 from veilboost.party.policy import refusal
-from veilboost.party.tables.text import name_positions, shown
+from veilboost.party.tables.text import name_positions, normalise, shown
 from veilboost.services.names import split_column
 from veilboost.services.specs import JoinOptions
 
@@ -18,7 +18,7 @@ def column_aliases(
 ) -> list[str]:
     """The owner's choice, or else a digest under the party's key, against which no guess can be tested."""
     chosen = {
-        column: alias
+        column: normalise(alias)
         for name, alias in dataset.aliases.items()
         for column in find_columns("aliases", name, columns, dataset)
     }

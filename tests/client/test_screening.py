@@ -30,7 +30,7 @@ def assert_figures(columns, people, aliases):
 
 
 def test_on_default_policies_a_partner_approves_and_only_aliases_travel(cli, at_bank, bank, cluster):
-    cluster.offer("telco", "named", cluster.people.tables["telco"], aliases={"TELCO_first": "T01"})
+    cluster.offer("telco", "named", cluster.people.tables["telco"], aliases={"TELCO_first": "T01 "})
     tables, closed = PEOPLE | {"telco": "named"}, {"allow_screening": False, "hide_column_names": True}
     with cluster.policy("telco", **closed), cluster.policy("bank", **closed, release_scores=False):
         charged, job = (
