@@ -182,6 +182,7 @@ def test_no_result_is_written_over_a_partys_own_files(cli, at_bank, cluster):
 
 def test_ctrl_c_cancels_the_job_and_says_how_to_go_on(cli, at_bank, cluster):
     command = [
+        *("env", "--default-signal=INT"),  # a shell's background job would pass on that it is ignored
         sys.executable,
         "-m",
         "veilboost",

@@ -8,6 +8,7 @@ from functools import cache, partial
 import numpy as np
 import pytest
 
+from tests.extent import sampled
 from tests.privacy import checks, leaks, messages
 from tests.privacy.recording import pinned
 from tests.privacy.scenario import CATEGORY, CLASS, ID, PARAMS, RecordedCluster, tables
@@ -336,7 +337,7 @@ LEAKS = [
 
 @pytest.mark.parametrize(
     ("leak", "check", "says", "slips_past"),
-    LEAKS,
+    sampled(LEAKS),
     ids=["-".join(map(str, leak)).partition(":")[2] for leak, *_ in LEAKS],
 )
 def test_a_leak_put_in_on_purpose_is_found(watched, leak, check, says, slips_past):
