@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, TypedDict, Unpack
 
+from veilboost.boosting.params import OWNERS_SETTINGS
 from veilboost.connection import Connection
 from veilboost.datasets import Dataset, Names, Tables
 from veilboost.errors import InputError, error_for, translated
@@ -83,7 +84,11 @@ class Federation(Connection):
         """
         if options.get("folds") is None:
             options["folds"] = DEFAULT_FOLDS
-        return self.cv_result(self.wait(self.submit(tables, params, **options), progress))
+        found = self.cv_result(self.wait(self.submit(tables, params, **options), progress))
+        found.private_params = {
+            name: value for name, value in (params or {}).items() if name in OWNERS_SETTINGS
+        }
+        return found
 
     def cv_result(self, job: api.Job | str) -> CrossValidation:
         """The sets that a job has done so far. It needs the label party's config or `release_scores`."""

@@ -54,6 +54,9 @@ class CrossValidation(BaseModel):
     trials: list[Trial] = Field(description="In the order asked. Until the job ends, those that are done.")
     notes: list[str]
     inputs: str = Field(description="Stands for the parties' tables, so that a job can go on from these.")
+    private_params: dict[str, Any] = Field(
+        default={}, exclude=True, description="Those that a local federation moved to its parties' configs."
+    )
 
     @computed_field
     @property
@@ -83,7 +86,7 @@ class CrossValidation(BaseModel):
     def best_params(self) -> dict[str, Any]:
         """For training the best set on all rows, for as many rounds as it kept."""
         chosen = self.params.model_dump(mode="json", exclude_defaults=True) | self.best.params
-        chosen["rounds"] = self.best.rounds
+        chosen |= {"rounds": self.best.rounds, **self.private_params}
         return {name: value for name, value in chosen.items() if name not in _JUDGING}
 
     @property

@@ -27,10 +27,11 @@ from veilboost.services.names import Name, Source, party_of, split_column
 _MAX_FIELDS = 100
 _MAX_ALIASES = 4096
 _FOLDS_OF_ONE_JOB = 1 + MAX_EVALUATIONS  # Any training job may judge by as many sets of rows.
-# They decide the bins, or what the metrics mean.
+# They decide the bins, the folds, or what the metrics mean.
 _COMMON_TO_SETS = (
     "max_bin",
     "max_cat_to_onehot",
+    "seed",
     "objective",
     "num_class",
     "tweedie_variance_power",
@@ -209,8 +210,8 @@ class TrainOptions(JoinOptions):
             for name in _COMMON_TO_SETS:
                 if getattr(own, name) != getattr(params, name):
                     raise ValueError(
-                        f"set {number} changes {name}, but a job's sets share their bins and metrics; set it "
-                        "for the whole job, and start a job for each value"
+                        f"set {number} changes {name}, but a job's sets share their bins, folds and metrics; "
+                        "set it for the whole job, and start a job for each value"
                     )
             names = {ALIASES.get(name, name) for name in changes}
             resolved.append({name: value for name, value in own.model_dump().items() if name in names})

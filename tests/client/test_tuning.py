@@ -76,6 +76,16 @@ def test_the_commands_show_the_sets_to_the_modeller_and_to_each_owner(cluster, a
     assert "on 2 folds" in shown and "Tries: eta=0.9 lambda=2.0" in shown and "counts as 2 jobs" in shown
 
 
+def test_the_best_parameters_keep_a_local_jobs_constraints(federation, frames):
+    params, tables = (
+        TINY | {"monotone_constraints": {"telco.telco_first": 1}},
+        frames | {"bank": veilboost.Dataset(frames["bank"], label="y")},
+    )
+    assert federation.cv(tables, params, folds=2, progress=False).best_params == params
+    with pytest.raises(veilboost.InputError, match="call `cv`"):
+        federation.train(tables, params, folds=2)
+
+
 def test_rest_gets_the_table_only_if_the_label_party_releases_it(cluster):
     headers = {"authorization": f"Bearer {cluster.token}"}
     with httpx.Client(
