@@ -6,9 +6,9 @@ Let e be the part of P that the limits cut off. Moving the child to its best wei
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from veilboost.boosting.gains import Format, Lineup, Nodes
+from veilboost.boosting.gains import Format, Lineup, Nodes, Order
 from veilboost.boosting.histograms import Level
 from veilboost.boosting.precision import MAX_LEAF, Precision
 from veilboost.boosting.scaling import Penalties
@@ -26,9 +26,9 @@ def clipped_gains(
     precision: Precision,
     conditions: Sequence[Bits],
     limits: Shared,
-    in_order: Callable[[Bits], Bits] | None = None,
+    in_order: Order | None = None,
 ) -> Lineup:
-    """`limits` (2, nodes, 1) are the least and greatest weight. `in_order` is told where the weights fall.
+    """`limits` (2, nodes, 1) are the least and greatest weight.
 
     A limit that excludes zero is no further out than an ancestor's weight, so m·a is below the bound and the
     pulls on two children are together below 3/2 of it.
@@ -61,18 +61,15 @@ def clipped_gains(
             lambda: az.modulo(az.point + 3).widened(wide),
         )
         staying = values[0, :, :1] + extra.sum(1)[:, None]
-        parts = session.map(
-            nodes.in_field, [staying, (children * _both_children(shares)[::-1, :, 1:]).sum(0)]
+        # The two children's a·z add up to s·z, which is the same for all of a node's candidates.
+        by_share, by_whole = session.together(
+            lambda: (children[1] - children[0]) * shares[:, 2:], lambda: children[0] * shares[:, :1]
         )
-        return Shared.concatenate(parts, axis=1)
+        return Shared.concatenate(session.map(nodes.in_field, [staying, by_share + by_whole]), axis=1)
 
-    def denominators() -> tuple[Shared, Shared]:
-        if in_order is None:
-            return nodes.denominators(product, conditions)
-        falls = form.narrowed(imbalance[:, 2:], 1 / 2) < 0
-        return nodes.denominators(product, [*conditions, in_order(falls)])
-
-    numerator, rest = session.together(numerators, denominators)
+    numerator, rest = session.together(
+        numerators, lambda: nodes.denominators(product, imbalance[:, 2:], conditions, in_order)
+    )
     return nodes.contest(numerator, *rest)
 
 

@@ -10,7 +10,7 @@ uses the narrowest ring that holds its result.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +29,9 @@ NOISE_FACTOR = 2  # Noise e in G moves a gain by 2·weight·e, and weights are r
 _ROUNDINGS = 4  # The noise is at least this many units of the search's last place, for each party.
 _LEAST_NODE = 8  # Times the noise. In a lighter node, a·z could be far outside [0, 1].
 _GUARD_BITS = 4
+
+# From whether each candidate's left weight is the greater, to whether that order is allowed.
+Order = Callable[[Bits], Bits]
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,9 @@ class Nodes:
         others = np.delete(np.arange(values.shape[2]), len(columns))
         return [form[:, others] for form in linear], product[:, len(columns) :]
 
-    def denominators(self, product: Shared, conditions: Sequence[Bits]) -> tuple[Shared, Shared]:
+    def denominators(
+        self, product: Shared, imbalance: Shared, conditions: Sequence[Bits], in_order: Order | None
+    ) -> tuple[Shared, Shared]:
         """H + λ and each candidate's a·b·z, then 1 for each entry that is ruled out and 0 for the rest.
 
         a·b is concave in a and symmetric, so both children are heavy enough if it reaches one threshold.
@@ -117,8 +122,11 @@ class Nodes:
 
         def ruled_out() -> Shared:
             spare = form.narrowed(product[:, 1:] - product[:, :1], point=product.point)
-            heavy = ~spare.below(0, ignore=product.point - form.point - 2 * _GUARD_BITS)[0]
-            valid = all_of(heavy, self._splittable.broadcast(heavy.shape), *conditions)
+            heavy, ordered = session.together(
+                lambda: ~spare.below(0, ignore=product.point - form.point - 2 * _GUARD_BITS)[0],
+                lambda: [in_order(form.narrowed(imbalance, 1 / 2) < 0)] if in_order else [],
+            )
+            valid = all_of(heavy, self._splittable.broadcast(heavy.shape), *conditions, *ordered)
             return Shared.count(~Bits.concatenate([self._splittable, valid], axis=1), form.field)
 
         parts = [form.narrowed(self.s - self.reg_lambda), form.narrowed(product[:, 1:])]
@@ -141,7 +149,7 @@ class Nodes:
 
 
 def fractional_gains(
-    level: Level, penalties: Penalties, precision: Precision, conditions: Sequence[Bits], splits_always: bool
+    level: Level, penalties: Penalties, precision: Precision, conditions: Sequence[Bits], splits_always: bool, in_order: Order | None = None,
 ) -> Lineup:
     """`conditions` (nodes, candidates) must hold too. With `splits_always`, any valid candidate beats none.
 
@@ -166,5 +174,5 @@ def fractional_gains(
         staying = nodes.reg_lambda - nodes.s if splits_always else staying.sum(1)[:, None]
         return nodes.in_field(Shared.concatenate([staying, splitting], axis=1))
 
-    numerator, denominators = session.together(numerators, lambda: nodes.denominators(product, conditions))
+    numerator, denominators = session.together(numerators, lambda: nodes.denominators(product, imbalance[:, 2:], conditions, in_order))
     return nodes.contest(numerator, *denominators)

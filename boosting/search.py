@@ -15,7 +15,7 @@ from veilboost.mpc.bits import Bits, all_of
 from veilboost.mpc.fractions import Tolerance, first_largest_fraction
 from veilboost.mpc.shared import Shared
 
-ENTRIES_AT_ONCE = 1 << 17
+ENTRIES_AT_ONCE = 160_000
 _CLIPPED_COST, _FITTED_COST = 2, 16
 _HOPELESS = -(2.0**96)
 _FITTED_BITS = 104
@@ -57,16 +57,18 @@ class Search:
         if self._fitted:
             values, own_conditions = self._values(level, nodes)
             return self._fitted_contest(values, conditions + own_conditions)
-        level = level[nodes]
-        if monotone:
-            limits = monotone.limits[-1][:, nodes, None]
-            return clipped_gains(level, penalties, precision, conditions, limits, monotone.allows)
-        if self._fitter.clips:
-            limits = Shared.stack([-penalties.max_step, penalties.max_step])[:, None]
-            return clipped_gains(
-                level, penalties, precision, conditions, limits.broadcast((2, level.nodes, 1))
-            )
-        return fractional_gains(level, penalties, precision, conditions, self._splits_always)
+        level, in_order = level[nodes], monotone.allows if monotone else None
+        if (limits := self._limits(nodes, level.nodes)) is None:
+            return fractional_gains(level, penalties, precision, conditions, self._splits_always, in_order)
+        return clipped_gains(level, penalties, precision, conditions, limits, in_order)
+
+    def _limits(self, nodes: slice, count: int) -> Shared | None:
+        """(2, nodes, 1): the least and the greatest weight. A constraint sets none at the root."""
+        if self._monotone and len(self._monotone.limits) > 1:
+            return self._monotone.limits[-1][:, nodes, None]
+        step = self._penalties.max_step
+        limited = self._context.plan.params.max_step
+        return Shared.stack([-step, step])[:, None].broadcast((2, count, 1)) if limited else None
 
     def _values(self, level: Level, nodes: slice) -> tuple[Shared, list[Bits]]:
         """(nodes, 1 + candidates): the value of each node whole, then that of each candidate's children."""

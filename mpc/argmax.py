@@ -1,7 +1,7 @@
 """The first of the largest entries in each row, found by a tournament that opens no match."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import combinations
 
@@ -13,9 +13,9 @@ from veilboost.mpc.bits import Bits, all_of
 from veilboost.mpc.rings import Elements, pack
 from veilboost.mpc.shared import Shared
 
-_WIDEST_GROUP = gates.MAX_DEGREE
+_WIDEST_GROUP = gates.MAX_DEGREE**2
 _ONE_GATE_GROUP = 4
-_IN_PAIRS, _IN_THREES = 1 << 14, 1 << 11  # Fields larger than these.
+_MATCHES_A_ROUND = 600  # A round takes about as long as so many matches.
 
 
 class Groups:
@@ -42,7 +42,7 @@ def first_largest(values: Shared) -> Bits:
 def tournament(field: Shared, seat: Callable[[Shared], Groups]) -> Bits:
     """One-hot bits (rows, entries) for the winner of each row of `field` (parts, rows, entries).
 
-    A group's winner is its first entry that no later one beats. About seven rounds for each factor of six.
+    A group's winner is its first entry that no later one beats. A stage takes five to ten rounds.
     """
     parts, rows, entries = field.shape
     if entries == 1:
@@ -50,7 +50,7 @@ def tournament(field: Shared, seat: Callable[[Shared], Groups]) -> Bits:
     wins: list[Bits] = []
     position = np.arange(entries)
     while entries > 1:
-        size = _group_size(rows, entries)
+        _, size = _cheapest(rows, entries)
         count = -(-entries // size)
         groups = seat(field.rearranged(partial(_seated, size=size, groups=count)))
         taken = np.tile(entries > np.arange(size * count).reshape(count, size).T, rows)
@@ -89,12 +89,21 @@ def matches(size: int) -> NDArray[np.intp]:
     return np.array(list(combinations(range(size), 2))).T.copy()
 
 
-def _group_size(rows: int, entries: int) -> int:
-    """All pairs in a group meet, so wide groups save rounds and narrow ones save work."""
-    if rows * entries > _IN_THREES:
-        return 2 if rows * entries > _IN_PAIRS or entries == 2 else 3
-    stages = math.ceil(math.log(entries - 0.5, _WIDEST_GROUP))
-    return max(2, -(-entries // _WIDEST_GROUP ** (stages - 1)))
+@cache
+def _cheapest(rows: int, entries: int) -> tuple[int, int]:
+    """The least cost of a tournament, in matches, and the size of its first groups.
+
+    All pairs in a group meet, so wide groups save rounds and narrow ones save work. Opening an entry costs
+    about half a match, and so does knocking one out.
+    """
+
+    def cost(size: int) -> int:
+        groups = -(-entries // size)
+        rounds = 5 + (size > 2) + (size > _ONE_GATE_GROUP) + 2 * (size > gates.MAX_DEGREE + 1)
+        stage = rounds * _MATCHES_A_ROUND + rows * groups * (size * size + size - 1) // 2
+        return stage + (_cheapest(rows, groups)[0] if groups > 1 else 0)
+
+    return min((cost(size), size) for size in range(2, min(entries, _WIDEST_GROUP) + 1))
 
 
 def _seated(field: Elements, size: int, groups: int) -> Elements:
@@ -112,26 +121,40 @@ def _by_entry(won: Elements, rows: int, position: Elements) -> Elements:
 def _winners(later_wins: Bits, taken: NDArray[np.bool_]) -> Bits:
     """A seat wins where all before it are beaten and it is not. The last seat is never beaten."""
     size = len(taken)
-    all_beaten = ~later_wins.holding(later_wins.words & pack(taken[matches(size)[1]]))
-    for gate in _all_beaten_gates(size):
-        all_beaten = all_beaten.polynomials(gate)
+    holds = ~later_wins.holding(later_wins.words & pack(taken[matches(size)[1]]))
+    if size <= _ONE_GATE_GROUP:
+        all_beaten = holds.polynomials(_all_beaten_gate(size))
+    else:
+        beaten = ~_all_in(holds, _own_matches(size))
+        later = _all_in(beaten, [range(seat) for seat in range(1, size)])
+        all_beaten = Bits.concatenate([Bits.public(holds.session, np.ones((1, holds.count))), later])
     words = all_beaten.words.copy()
     words[:-1] ^= all_beaten.words[1:]
     return all_beaten.holding(words)
 
 
+def _all_in(bits: Bits, sets: Sequence[Sequence[int]]) -> Bits:
+    """The AND of each set of rows. Short sets repeat their last row."""
+    width = max(map(len, sets))
+    rows = np.array([[*some, *[some[-1]] * (width - len(some))] for some in sets]).T
+    found = bits.rearranged(lambda flags: flags[rows].reshape(width, -1)).all()
+    return found.rearranged(lambda flags: flags.reshape(len(sets), -1))
+
+
 @cache
-def _all_beaten_gates(size: int) -> list[gates.Polynomials]:
-    """From whether the earlier seat holds in each match, to whether all before each seat are beaten."""
-    holds_all = [tuple(np.flatnonzero(matches(size)[0] == seat).tolist()) for seat in range(size - 1)]
-    if size > _ONE_GATE_GROUP:
-        return [tuple(((), term) for term in holds_all), tuple((tuple(range(seat)),) for seat in range(size))]
-    # The product of (1 xor term) over some terms is the XOR, over their subsets, of each subset's product.
-    return [
-        tuple(
-            tuple(
-                sum(some, ()) for count in range(seat + 1) for some in combinations(holds_all[:seat], count)
-            )
-            for seat in range(size)
-        )
-    ]
+def _own_matches(size: int) -> list[gates.Term]:
+    """For each seat but the last, the matches in which it is the earlier."""
+    return [tuple(np.flatnonzero(matches(size)[0] == seat).tolist()) for seat in range(size - 1)]
+
+
+@cache
+def _all_beaten_gate(size: int) -> gates.Polynomials:
+    """From whether the earlier seat holds in each match, to whether all before each seat are beaten.
+
+    The product of (1 xor term) over some terms is the XOR, over their subsets, of each subset's product.
+    """
+    own = _own_matches(size)
+    return tuple(
+        tuple(sum(some, ()) for count in range(seat + 1) for some in combinations(own[:seat], count))
+        for seat in range(size)
+    )

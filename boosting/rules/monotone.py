@@ -37,6 +37,10 @@ class Monotone(Rule):
 
     def observe(self, level: Level, choice: Choice) -> None:
         limits = self.limits[-1]
+        if len(self.limits) == self._context.plan.params.max_depth:
+            # Leaves are in order, so the middle between two of them would move neither.
+            self.limits.append(interleave(limits, limits, axis=1))
+            return
         sums, rising_falling = self._context.session.together(
             lambda: children_sums(level, choice)[:, 0], lambda: choice.of_winners(self._directions)
         )

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.mpc.harness import flags, numbers, party_counts, quick, rings, run, within
-from veilboost.mpc.argmax import first_largest, pick
+from veilboost.mpc.argmax import _winners, first_largest, matches, pick
 from veilboost.mpc.fractions import Tolerance, first_largest_fraction
 from veilboost.mpc.rings import WIDE, integers
 
@@ -62,6 +62,17 @@ def test_a_lead_within_the_tolerance_is_a_tie(tolerance, allowed):
     inputs = numbers(values * denominators, WIDE), numbers(denominators, WIDE)
     won = run(3, partial(first_largest_fraction, tolerance=tolerance), *inputs)
     assert won.argmax(1).tolist() == [0, 1] * 50
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 5, 7, 8, 36])
+def test_a_group_of_any_size_is_won_by_its_first_entry_that_no_later_one_beats(size):
+    """Within a tolerance, matches need not be transitive. The last group has an empty seat."""
+    random, (earlier, later) = np.random.default_rng(size), matches(size)
+    later_wins, taken = random.random((len(later), 70)) < 2 / size, np.ones((size, 70), bool)
+    taken[-1, -1] = False
+    beaten = np.array([(later_wins & taken[later])[earlier == seat].any(0) for seat in range(size)])
+    won = run(3, lambda bits: _winners(bits, taken), flags(later_wins))
+    assert (won.T == one_hot(~beaten.T)).all()
 
 
 def test_a_large_field_plays_in_pairs_first():
