@@ -149,7 +149,12 @@ class Nodes:
 
 
 def fractional_gains(
-    level: Level, penalties: Penalties, precision: Precision, conditions: Sequence[Bits], splits_always: bool, in_order: Order | None = None,
+    level: Level,
+    penalties: Penalties,
+    precision: Precision,
+    conditions: Sequence[Bits],
+    splits_always: bool,
+    in_order: Order | None = None,
 ) -> Lineup:
     """`conditions` (nodes, candidates) must hold too. With `splits_always`, any valid candidate beats none.
 
@@ -174,5 +179,7 @@ def fractional_gains(
         staying = nodes.reg_lambda - nodes.s if splits_always else staying.sum(1)[:, None]
         return nodes.in_field(Shared.concatenate([staying, splitting], axis=1))
 
-    numerator, denominators = session.together(numerators, lambda: nodes.denominators(product, imbalance[:, 2:], conditions, in_order))
+    numerator, denominators = session.together(
+        numerators, lambda: nodes.denominators(product, imbalance[:, 2:], conditions, in_order)
+    )
     return nodes.contest(numerator, *denominators)

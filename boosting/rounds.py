@@ -1,5 +1,7 @@
 """One round of boosting: gradients, a tree for each group of outputs, and new margins."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -54,16 +56,17 @@ class RoundGrower:
         ]
         before = list(self._margins.by_block)
         layer = 1 if params.growing_mode == "layer_by_layer" else params.max_depth
-        too_large = []
+        diverged = Bits.public(context.session, [False])
         for depth in range(0, params.max_depth, layer):
             weights, checks = self._deepen(growers, trees, range(depth, depth + layer))
             shrunk = weights.scaled(params.eta / params.num_parallel_tree, _SHRINKAGE_BITS)
             tables, additive, large_leaves = self._finish(weights, shrunk, dart_weight)
-            too_large += [*checks, large_leaves]
-            self._margins.by_block = self._add_leaves(
-                before, growers, LeafTables(context.session, shape, trees, tables[None])
+            leaves = LeafTables(context.session, shape, trees, tables[None])
+            self._margins.by_block, diverged = context.session.together(
+                partial(self._add_leaves, before, growers, leaves),
+                Bits.concatenate([diverged, *checks, large_leaves]).anywhere,
             )
-        if Bits.concatenate(too_large).anywhere().reveal("range check")[0]:
+        if diverged.reveal("range check")[0]:
             raise RangeError(
                 "training diverged: a leaf weight or the sum of the gradients left its range; raise "
                 "lambda or min_child_weight, or set max_delta_step"

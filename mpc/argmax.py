@@ -15,7 +15,7 @@ from veilboost.mpc.shared import Shared
 
 _WIDEST_GROUP = gates.MAX_DEGREE**2
 _ONE_GATE_GROUP = 4
-_MATCHES_A_ROUND = 600  # A round takes about as long as so many matches.
+_MATCHES_A_ROUND = 1500  # At 200 Mb/s, their bytes take as long as a round of 6 ms.
 
 
 class Groups:

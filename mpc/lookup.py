@@ -9,7 +9,7 @@ import numpy as np
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.masked import MaskedBits
 from veilboost.mpc.native import kernel
-from veilboost.mpc.rings import BINARY, NARROW, Elements, Words, integers
+from veilboost.mpc.rings import BINARY, NARROW, Elements, Shape, Words, integers
 from veilboost.mpc.session import Session, Source
 from veilboost.mpc.shared import Shared
 
@@ -61,26 +61,43 @@ def _add_up(numbers: Bits) -> Shared:
     if len(numbers) == 2:
         total, lost = _add_bytes(total, numbers[1])
         carries.append(lost)
-    r_bits, r = session.draw(_mask_in_both_domains, 8 * octets, count)
-    masked, lost = _add_bytes(total, numbers.holding(r_bits))
+    opened, r, lost = _open_plus_mask(total)
 
     def carried(octet: int) -> Words:
         """A carry into this byte counts only in the bits from there up."""
         counts = Shared.count(Bits.stack([*carries, lost])[:, octet - 1], integers(64 - 8 * octet))
         return counts.sum(0).elements << np.uint64(8 * octet)
 
-    opened, corrections = session.together(
-        lambda: session.open(BINARY, masked.words)[0],
-        lambda: session.map(carried, range(1, min(octets, 7) + 1)),
-    )
+    corrections = session.map(carried, range(1, min(octets, 7) + 1))
     public = _as_integers(opened, count) - NARROW.constant(terms << bits - 1)
     return Shared(session, np.sum(corrections, axis=0) + (public - r if session.leads else -r))
 
 
-def _mask_in_both_domains(source: Source, bits: int, count: int) -> tuple[Words, Words]:
-    """r as XOR shares with one row for each bit position, and as additive shares."""
-    r = source.uniform(BINARY, (bits, -(-count // 64)))
-    return r, source.derived(NARROW, (count,), lambda: _as_integers(r, count))
+def _open_plus_mask(x: Bits) -> tuple[Words, Words, Bits]:
+    """Open x + r, added as in `_add_bytes`. Also returns additive shares of r, and each byte's carry.
+
+    The sum is opened bit by bit. Once a bit z of it is public, the next carry is ~z·(r xor carry) xor
+    r·carry. The dealer knows r, so that product opens only the carry, xor a mask u.
+    """
+    session, bits = x.session, x.regrouped(-1, 8).words.swapaxes(0, 1)
+    r, u, ur, whole = session.draw(_masks_for_adding, bits.shape, x.count)
+    opened = session.open(BINARY, bits[0] ^ r[0])
+    carry = ~opened[0] & r[0]
+    for bit in range(1, 8):
+        z, masked = session.open(BINARY, bits[bit] ^ r[bit] ^ carry, carry ^ u[bit - 1])
+        carry = ~z & (r[bit] ^ carry) ^ masked & r[bit] ^ ur[bit - 1]
+        opened.append(z)
+    return np.stack(opened, axis=1).reshape(len(x), -1), whole, x.holding(carry)
+
+
+def _masks_for_adding(source: Source, shape: Shape, count: int) -> tuple[Words, Words, Words, Words]:
+    """XOR shares of r (8, bytes, words), u and their product, and additive shares of r."""
+    r, u = source.uniform(BINARY, shape), source.uniform(BINARY, (7, *shape[1:]))
+    ur = source.derived(BINARY, u.shape, lambda: u & r[1:])
+    whole = source.derived(
+        NARROW, (count,), lambda: _as_integers(r.swapaxes(0, 1).reshape(-1, shape[2]), count)
+    )
+    return r, u, ur, whole
 
 
 def _as_integers(positions: Words, count: int) -> Words:

@@ -72,7 +72,7 @@ def test_a_group_of_any_size_is_won_by_its_first_entry_that_no_later_one_beats(s
     taken[-1, -1] = False
     beaten = np.array([(later_wins & taken[later])[earlier == seat].any(0) for seat in range(size)])
     won = run(3, lambda bits: _winners(bits, taken), flags(later_wins))
-    assert (won.T == one_hot(~beaten.T)).all()
+    assert (one_hot(~beaten.T) == won.T).all()
 
 
 def test_a_large_field_plays_in_pairs_first():

@@ -15,6 +15,7 @@ from veilboost.mpc.argmax import first_largest, pick
 from veilboost.mpc.exponential import exponential
 from veilboost.mpc.forms import evaluate_forms
 from veilboost.mpc.fractions import Tolerance, first_largest_fraction
+from veilboost.mpc.lookup import untabulate
 from veilboost.mpc.rings import NARROW, WIDE, integers
 from veilboost.mpc.shared import Shared
 from veilboost.mpc.sigmoid import sigmoid
@@ -29,6 +30,7 @@ PROTOCOLS = {
     "forms": (lambda x: evaluate_forms(x, [(x[0, :, :1], x[1, :, :1])], x[0, :, 1:2])[0], integers(83), 0),
     "fractions": (lambda x: first_largest_fraction(x[0], x[1] + 1, TOLERANCE), integers(101), 10),
     "largest": (lambda x: pick(x, first_largest(x[0])), NARROW, 0),
+    "conversion": (lambda x: untabulate(x.session, x.elements.ravel(), 48), NARROW, 0),
     "sigmoid": (partial(sigmoid, integral=True), NARROW, 32),
     "exponential": (exponential, NARROW, 32),
 }
