@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from textwrap import shorten
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -15,6 +16,7 @@ Table = list[list[str]]  # The header, and then the rows.
 
 METRICS_FILE = "metrics.json"
 MAX_COMPARED = 8
+_WIDEST_CELL = 80
 
 
 class Comparison(BaseModel):
@@ -84,7 +86,8 @@ class SideBySide(BaseModel):
         return [["Setting", *(model.reference for model in self.models)], *rows]
 
     def __repr__(self) -> str:
-        return "\n".join([*aligned([*self.settings(), *self.metrics()[1:]]), *self.notes])
+        rows = [[shorten(cell, _WIDEST_CELL) for cell in row] for row in self.settings() + self.metrics()[1:]]
+        return "\n".join([*aligned(rows), *self.notes])
 
     __str__ = __repr__
 

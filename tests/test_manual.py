@@ -15,6 +15,7 @@ from tests.boosting.oracle import make_data, score
 from tests.extent import long
 from tests.snippets import ROOT, blocks, run
 from veilboost.boosting.params import OBJECTIVES
+from veilboost.party.config import PartyConfig, Policy
 
 
 def follow(page, folder):
@@ -54,9 +55,15 @@ def test_the_quick_start_ends_with_a_model_that_xgboost_scores_alike(tmp_path):
 
 
 @long
-def test_the_example_runs(tmp_path):
-    assert "Online, A1 scores 0." in run("python", (ROOT / "examples/credit_risk.py").read_text(), tmp_path)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.json", "report.html"]
+def test_the_example_goes_from_screening_to_the_report_under_default_policies(tmp_path):
+    output = run("python", (ROOT / "examples/credit_risk.py").read_text(), tmp_path)
+    assert "telco.T1" in output and "late_bills" not in output and "not known to share" not in output
+    assert re.search(r"approved model scores 4,\d+ of 5,\d+", output)
+    for party in ("bank", "telco", "retailer"):
+        assert PartyConfig.load(tmp_path / party / "veilboost.toml").policy == Policy()
+    report = (tmp_path / "report.html").read_text()
+    assert "columns help" in report and "female" in report and " to 2024-12-30" in report
+    assert {"partners", "gains", "segments", "coverage", "approvals"} < {*re.findall(r'id="(\w+)"', report)}
 
 
 def test_the_contributors_objective_scores_and_is_measured_rightly(monkeypatch):
