@@ -13,6 +13,8 @@ from veilboost.services.cross_validation import CV_FILE, CrossValidation, Trial
 from veilboost.services.specs import TrainSpec
 from veilboost.services.steps import Boost, Grown, Step, Validate, Validated
 
+_UNRANKED = "A class has too few rows in a fold for an AUC or KS, given min_metric_rows. Ask for fewer folds."
+
 
 def found_so_far(attempt: PartyAttempt) -> CrossValidation | None:
     """What earlier attempts left at the label party. It is dropped if they had other tables."""
@@ -45,8 +47,9 @@ def cross_validate(
         attempt.expect(Validate)
         history, cost = validator.end(), attempt.cost()
         if targets:
-            found.trials.append(Trial.of(spec.changes[number], history))
-            found.notes = list(dict.fromkeys([*found.notes, *validator.notes]))
+            found.trials.append(trial := Trial.of(spec.changes[number], history))
+            unranked = any(f"test-{name}" not in trial.folds for name in spec.params.ranking_metrics)
+            found.notes = list(dict.fromkeys([*found.notes, *validator.notes, *[_UNRANKED] * unranked]))
             attempt.party.results.save(spec.id, CV_FILE, found.model_dump_json().encode())
         attempt.done = number + 1 == len(plan.param_sets)
         yield Validated(cost=cost)

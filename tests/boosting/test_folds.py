@@ -1,13 +1,16 @@
 """Cross-validation on shares, against xgboost.cv on the same folds."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import xgboost
 
 from tests.boosting.folding import cross_validated
-from tests.boosting.options import DETERMINISTIC, build
+from tests.boosting.options import DETERMINISTIC, OWN, RANDOM, build
+from tests.boosting.oracle import train_shared
 from tests.extent import FULL, long
-from veilboost.boosting import plans
+from veilboost.boosting import plans, training
 from veilboost.boosting.evaluation.rounding import STEP
 
 ROWS = 400
@@ -58,8 +61,19 @@ def test_each_option_gives_xgboosts_table(name):
 @pytest.mark.parametrize("at_once", [1 << 19, 1], ids=["side by side", "in turn"])
 def test_sets_that_differ_in_shape_and_precision_share_a_set_up(at_once, monkeypatch):
     monkeypatch.setattr(plans, "_ROWS_OF_FOLDS_AT_ONCE", at_once)
+    monkeypatch.setattr(training, "Setup", setups := Mock(wraps=training.Setup))
     data, params = build(BINARY | {"eval_metric": ["logloss", "auc"], "max_depth": 2}, rows=ROWS)
     assert_same(data, [params, params | {"max_depth": 1, "lambda": 0, "min_child_weight": 0, "rounds": 2}], 3)
+    assert setups.call_count == 4  # at each party, and at the dealer
+
+
+@pytest.mark.parametrize("name", [*RANDOM, *OWN, "max_columns"] if FULL else ["subsample"])
+def test_a_fold_is_a_hold_out_under_the_options_that_xgboost_draws_otherwise_or_lacks(name, monkeypatch):
+    monkeypatch.setattr(plans, "_ROWS_OF_FOLDS_AT_ONCE", 1)
+    data, params = build((RANDOM | OWN).get(name, {"max_columns": 2}) | {"max_depth": 2}, rows=ROWS)
+    [history] = cross_validated(data, [params], FOLDS % 2)
+    alone = train_shared(data.but(held_out=FOLDS == 1), params)[0].history
+    assert [folds[1] for folds in history] == [pytest.approx(one, rel=STEP, abs=STEP) for one in alone]
 
 
 def test_each_fold_has_its_own_first_score_and_scale():

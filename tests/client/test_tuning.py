@@ -112,6 +112,13 @@ def test_a_partners_policy_holds_for_each_fold(cluster, policy, says):
         assert says in cluster.train(cluster.datasets, TINY, folds=4, param_sets=[{}, {}]).error.message
 
 
+def test_an_auc_of_too_few_people_is_withheld_and_the_loss_decides(cluster):
+    rare = cluster.offer("bank", "rare", cluster.people.tables["bank"] | {"y": (np.arange(400) < 12) * 1})
+    with cluster.policy("shop", min_metric_rows=100):
+        job = cluster.train((rare, cluster.datasets[2]), TINY | {"eval_metric": "auc"}, folds=2)
+    assert found(cluster, job).metric == "test-logloss" and "fewer folds" in found(cluster, job).notes[-1]
+
+
 def test_a_resumed_job_keeps_its_finished_sets_unless_the_data_has_changed(cluster):
     def run_into_the_second_set(job):
         next(one for one in cluster.api.watch(job.id) if "set 2 of 2" in one.stage or one.ended)

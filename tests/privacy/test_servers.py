@@ -8,7 +8,7 @@ from functools import cache, partial
 import numpy as np
 import pytest
 
-from tests.extent import sampled
+from tests.extent import long, sampled
 from tests.privacy import checks, leaks, messages
 from tests.privacy.recording import pinned
 from tests.privacy.scenario import CATEGORY, CLASS, ID, PARAMS, RecordedCluster, tables
@@ -138,6 +138,34 @@ def test_validation_and_consented_openings_keep_to_the_table(watched):
     messages.check_tags_fresh(recording)
     messages.check_coordinator_is_blind(recording, ids)
     messages.check_no_foreign_text(recording, watched.folders, watched.private_texts())
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"folds": 2, "param_sets": [{}, {"eta": 1}]},
+        pytest.param({"partner_gains": True, "holdout": 0.3}, marks=long),
+    ],
+)
+def test_folds_and_partners_gains_show_the_others_nothing_of_the_labels(watched, option):
+    def told(relabelled):
+        ids, offered = tables(watched.parties, FEW_ROWS, False, relabelled)
+        datasets = watched.offer_all("people", offered)
+        watched.begin()
+        with watched.policy("bank", release_scores=False):
+            assert watched.train(datasets, {"rounds": 1, "max_depth": 1}, **option).error is None
+        return ids, watched.recorded()
+
+    (ids, one), (_, other) = told(False), told(True)
+    checks.check_same_traffic(one, other)
+    messages.check_same_messages(one, other)
+    checks.check_nothing_else_travels(one)
+    checks.check_outputs(one, 0)
+    checks.check_seeds_fresh(one, other)
+    messages.check_every_chunk_is_recorded(one, watched.parties)
+    messages.check_asides(one)
+    messages.check_coordinator_is_blind(one, ids)
+    messages.check_no_foreign_text(one, watched.folders, watched.private_texts())
 
 
 def test_the_report_shows_a_partner_no_segment_and_nobody_whose_data_changed(watched):
