@@ -6,6 +6,8 @@ from os.path import expanduser
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypedDict, Union, Unpack
 
+from veilboost.party.tables.config import place
+
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
@@ -19,6 +21,11 @@ Names: TypeAlias = str | Sequence[str]
 class Settings(TypedDict, total=False):
     """The settings of a data set in a party's config."""
 
+    query: str
+    options: Mapping[str, str | Mapping[str, File]]
+    refresh_seconds: float
+    sheet: str
+    where: str
     id: Names
     match: Mapping[str, Names]
     label: Names
@@ -46,17 +53,22 @@ class Settings(TypedDict, total=False):
 
 
 class Dataset:
-    """A frame or files for a party of a local federation, with the settings to read them by."""
+    """A frame, files or an address for a party of a local federation, with the settings to read them by."""
 
     def __init__(self, source: Source, **settings: Unpack[Settings]) -> None:
         self.source = source
         self.settings: dict[str, object] = dict(settings)
 
     @property
-    def files(self) -> list[Path]:
-        """Empty for a frame."""
+    def path(self) -> list[Path | str]:
+        """Its files, or its address. Empty for a frame."""
         given = self.source if isinstance(self.source, list | tuple) else [self.source]
-        return [Path(expanduser(file)).absolute() for file in given if isinstance(file, str | PathLike)]
+        places = (place(expanduser(one)) for one in given if isinstance(one, str | PathLike))
+        return [one.absolute() if isinstance(one, Path) else one for one in places]
+
+    @property
+    def files(self) -> list[Path]:
+        return [one for one in self.path if isinstance(one, Path)]
 
     @classmethod
     def of(cls, table: "Source | Dataset") -> "Dataset":

@@ -25,7 +25,7 @@ def check_output(path: File, tables: Tables | None = None, configs: Iterable[Pat
     inputs = [(party, file) for party, table in (tables or {}).items() for file in Dataset.of(table).files]
     for config in configs:
         party = PartyConfig.load(config)
-        shared = [file for dataset in party.datasets.values() for file in dataset.path]
+        shared = [file for dataset in party.datasets.values() for file in dataset.files]
         inputs += [(party.name, file) for file in (config, party.key, *shared)]
     for owner, file in inputs:
         if target.exists() and (target == file.resolve() or target.match(str(file))):

@@ -24,7 +24,10 @@ def check(
     columns: Flags,
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILE...]", help="One data set's files. With --config, names of data sets."),
+        typer.Argument(
+            metavar="[FILE...]",
+            help="One data set's files, or its address. With --config, names of data sets.",
+        ),
     ] = None,
     holdout_by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column by which rows would be held out.")
@@ -44,7 +47,7 @@ def check(
     columns |= {"holdout_by": holdout_by} if holdout_by else {}
     if names and not config:
         table = make_datasets({"": names}, formats, columns)[""]
-        dataset = DatasetConfig.model_validate({**table.settings, "path": table.files})
+        dataset = DatasetConfig.model_validate({**table.settings, "path": table.path})
         reports = {"": check_dataset(dataset, max_bytes=memory_bytes())}
     elif formats or columns:
         raise typer.BadParameter("these flags describe files; a config's data sets have their own settings")

@@ -14,6 +14,7 @@ Flags = dict[str, Any]
 Texts = list[str] | None
 
 _COLUMN_LISTS = ("include", "exclude", "categories", "accept")
+_ONE_PARTY = ("query", "where")  # Without a party's name, these are the first party's.
 
 
 def _per_party(what: str, text: str) -> Any:
@@ -25,6 +26,9 @@ def _columns(text: str) -> Any:
 
 
 def _format_flags(
+    query: Annotated[Texts, _per_party("SQL", "What to ask a database, given in place of a file.")] = None,
+    sheet: Annotated[Texts, _per_party("NAME", "Which sheet of a workbook to read.")] = None,
+    where: Annotated[Texts, _per_party("SQL", "Use only the rows that meet this condition.")] = None,
     id_: Annotated[
         Texts, typer.Option("--id", metavar="[PARTY=]COLUMN", help="The ID column. Repeatable. Default: id.")
     ] = None,
@@ -86,7 +90,7 @@ def make_datasets(files: Mapping[str, Sequence[str]], formats: Flags, columns: F
 
     datasets = {party: Dataset(paths) for party, paths in files.items()}
     for setting, texts in formats.items():
-        for party, values in _by_party(texts, list(files)).items():
+        for party, values in _by_party(texts, list(files), setting in _ONE_PARTY).items():
             if setting not in ("id", "missing") and len(values) > 1:
                 raise typer.BadParameter(f"{party} has more than one --{setting.replace('_', '-')}")
             datasets[party].settings[setting] = values if len(values) > 1 else values[0]
@@ -110,7 +114,7 @@ def make_datasets(files: Mapping[str, Sequence[str]], formats: Flags, columns: F
     return datasets
 
 
-def _by_party(texts: list[str], parties: list[str]) -> dict[str, list[str]]:
+def _by_party(texts: list[str], parties: list[str], is_for_one: bool) -> dict[str, list[str]]:
     """A party's own values take the place of those given for all."""
     own: dict[str, list[str]] = {}
     shared = []
@@ -118,6 +122,8 @@ def _by_party(texts: list[str], parties: list[str]) -> dict[str, list[str]]:
         party, equals, value = text.partition("=")
         if equals and party in parties:
             own.setdefault(party, []).append(value)
+        elif is_for_one:
+            own.setdefault(parties[0], []).append(text)
         elif equals and party.isidentifier() and len(parties) > 1:
             raise typer.BadParameter(f"{text!r} names no party; they are {', '.join(parties)}")
         else:
@@ -139,7 +145,7 @@ def _owners(setting: str, texts: list[str], datasets: Mapping[str, "Dataset"]) -
             found.setdefault(named[0], []).append(named[1])
             continue
         headers = headers or {
-            party: column_names(DatasetConfig.model_validate({**table.settings, "path": table.files}))
+            party: column_names(DatasetConfig.model_validate({**table.settings, "path": table.path}))
             for party, table in datasets.items()
         }
         holders = [party for party, names in headers.items() if name_positions(text, names)]

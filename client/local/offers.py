@@ -15,6 +15,8 @@ from veilboost.party.config import SharedDataset
 from veilboost.services.files import private_folder
 
 _FRAMES = "frames"
+# A later table is read as the earlier one was, but has rows of its own.
+_NOT_INHERITED = {"path", "query", "options", "where", "partners", "leaders"}
 
 
 class Offers:
@@ -25,19 +27,15 @@ class Offers:
     def settings_of(self, source: str) -> dict[str, Any]:
         party, _, name = source.partition("/")
         dataset = self._folder.datasets(party).get(name)
-        return (
-            dataset.model_dump(exclude={"path", "partners", "leaders"}, exclude_defaults=True)
-            if dataset
-            else {}
-        )
+        return dataset.model_dump(exclude=_NOT_INHERITED, exclude_defaults=True) if dataset else {}
 
     def frame_folder(self, party: str) -> Path:
         return self._folder.members / party / _FRAMES
 
     def describe(self, party: str, table: Dataset, settings: Mapping[str, Any]) -> SharedDataset:
         """A frame is copied into its party's folder. Files are read where they are."""
-        if table.files:
-            return SharedDataset.model_validate({**settings, "path": table.files})
+        if table.path:
+            return SharedDataset.model_validate({**settings, "path": table.path})
         if not library_of(table.source):
             raise InputError(
                 f"{party}'s table is a {type(table.source).__name__}; give a pandas or Polars frame, or paths"
@@ -66,7 +64,9 @@ class Offers:
             kept = {name: one for name, one in datasets.items() if f"{party}/{name}" in wanted}
             if len(kept) < len(datasets):
                 self._folder.set_datasets(party, kept)
-            copies = {one.path[0].name for name, one in kept.items() if f"{party}/{name}" in needed}
+            copies = {
+                file.name for name, one in kept.items() if f"{party}/{name}" in needed for file in one.files
+            }
             for path in self.frame_folder(party).glob("*.parquet"):
                 if path.name not in copies:
                     path.unlink()

@@ -43,7 +43,7 @@ def assemble(
     if len(config.id) > 1:
         ids = np.array(list(map(as_text, zip(*(keys[name] for name in config.id), strict=True))), "T")
         head = digests(config.id[:1])
-    features, labels, weights, *others = (
+    features, labels, weights, *others, _ = (
         [one for request, one in columns.items() if one and request.role is role] for role in Role
     )
     name, weight = JOINT.join(names[name] for name in config.id), weights[0] if weights else None

@@ -13,9 +13,10 @@ from veilboost.boosting.data import Floats
 from veilboost.boosting.errors import OwnDataError
 from veilboost.mpc.stopping import check_stop, current_signal
 from veilboost.party.tables.config import DatasetConfig
-from veilboost.party.tables.parquet import days
+from veilboost.party.tables.files import CHANGING
 from veilboost.party.tables.shards import FileShard, Shard, unreadable
 from veilboost.party.tables.text import MISSING_WORDS, PADDING, normalise
+from veilboost.party.tables.typed import days
 
 TOO_LARGE = "a data set too large for its party"
 
@@ -43,7 +44,7 @@ def connect(config: DatasetConfig, max_bytes: float | None = None) -> Iterator[d
         database.execute("SET VARIABLE padding = ?", [PADDING])
         database.execute("SET VARIABLE missing = ?", [missing])
         try:
-            database.execute("SELECT try_strptime('', ?)", [config.date_format or "%Y"])
+            database.execute("SELECT try_strptime('', ?)", [config.date_format or "%Y"]).fetchall()
         except duckdb.Error as error:
             remedy = "Write it like %d/%m/%Y or %m/%d/%y %H:%M"
             raise OwnDataError(
@@ -74,7 +75,8 @@ class Cells:
 
     def __init__(self, shards: Sequence[Shard]) -> None:
         self.shards, self.config, self._database = shards, shards[0].config, shards[0].database
-        self.counts: list[int] = []
+        self.counts: list[int] = []  # The rows of each shard, before any is left out.
+        self._kept: NDArray[np.bool_] | None = None
         self._tables = count()
 
     def load(self, columns: Sequence[tuple[str, Sequence[str]]]) -> list[str]:
@@ -93,9 +95,23 @@ class Cells:
             except duckdb.Error as error:
                 raise unreadable(shard.file, error) from error
         if self.counts not in ([], counts):
-            raise OwnDataError("files that keep changing", "Wait until the export is done, and try again.")
+            raise OwnDataError(CHANGING, "Wait until the export is done, and try again.")
         self.counts = counts
+        if self._kept is not None:
+            self._database.execute(f"DELETE FROM {table} WHERE rowid IN (FROM left_out)").fetchall()
         return [f"{table}.v{index}" for index in range(len(columns))]
+
+    def keep(self, rows: NDArray[np.bool_]) -> None:
+        """From now on, load and number these rows alone."""
+        self._kept = rows
+        self._database.register("left_out", {"number": np.flatnonzero(~rows)})
+
+    def last_rows(self) -> NDArray[np.intp]:
+        """Of each shard that has any."""
+        ends = np.cumsum(self.counts)
+        if self._kept is not None:
+            ends = np.searchsorted(np.flatnonzero(self._kept), ends)
+        return np.unique(ends[ends > 0] - 1)
 
     def fetch(self, column: str) -> NDArray[Any]:
         return self._select(column, column.partition(".")[0])
@@ -129,7 +145,7 @@ class Cells:
     def places(self, rows: Collection[int]) -> list[str]:
         """The file and line of each row, in rising order."""
         places: list[str] = []
-        start = 0
+        start, rows = 0, rows if self._kept is None else np.flatnonzero(self._kept)[list(rows)]
         for shard, size in zip(self.shards, self.counts, strict=True):
             if own := {int(row) - start for row in rows if start <= row < start + size}:
                 places += [place for _, place in sorted(shard.places(own).items())]

@@ -62,7 +62,7 @@ def check_dataset(
     for name in (found.names[index] for one in withheld for index in name_positions(one, found.names)):
         reports.setdefault(name, ColumnReport(name=name, role="withheld", note="another data set's label"))
     return DatasetReport(
-        files=[str(file.path) for file in table.version.files],
+        files=list(map(str, table.version.files)),
         rows=len(table),
         repeated_ids=repeated,
         fingerprint="" if found.problems else table.fingerprint(),

@@ -1,11 +1,28 @@
 """How an owner describes one data set. None of it leaves the party."""
 
 import codecs
+import re
 from os.path import expanduser
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+SECRET_NAME = re.compile(r"(password|pwd|secret|secret_access_key|secret_key|token)\b", re.IGNORECASE)
+_PASSWORD = re.compile(rf"://[^@]*:[^@]*@|[?&;]\w*{SECRET_NAME.pattern}=", re.IGNORECASE)
+
+
+def place(given: str | Path) -> str | Path:
+    """An address stays text, since a Path would lose one of its two slashes."""
+    return given if isinstance(given, str) and re.match(r"[a-z][a-z0-9+_-]*://", given) else Path(given)
 
 
 def _text(value: Any) -> Any:
@@ -27,13 +44,39 @@ Key = Annotated[
 Groups = Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(_several)]
 
 
+class Secret(BaseModel):
+    """Where a value is kept. It is fetched for each use, and is never part of a config."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    env: str | None = None
+    file: Path | None = None
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if (self.env is None) == (self.file is None):
+            raise ValueError("give either env or file")
+        return self
+
+
 class DatasetConfig(BaseModel):
     """A setting that takes a list also takes one value. Column names match in any letter case."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
-    path: Annotated[tuple[Path, ...], BeforeValidator(_several)] = Field(
-        min_length=1, description="Files or folders: CSV, TSV, either of them gzipped, or Parquet."
+    path: Annotated[tuple[Annotated[str | Path, AfterValidator(place)], ...], BeforeValidator(_several)] = (
+        Field(min_length=1, description="Files or folders, or one address: of S3 storage, or of a database.")
+    )
+    query: str | None = Field(default=None, min_length=1, description="What to ask the database, in its SQL.")
+    options: dict[str, Text | Secret] = Field(
+        default={}, description='For the database or the storage. A secret is { env = "NAME" } or a `file`.'
+    )
+    refresh_seconds: float = Field(
+        default=300, gt=0, description="How often lookups have the database or the storage asked for changes."
+    )
+    sheet: Text | None = Field(default=None, description="Which sheet to read, of a workbook with several.")
+    where: str | None = Field(
+        default=None, min_length=1, description="A condition in SQL. Only the rows that meet it are used."
     )
     id: Key = Field(default=("id",), description="The column, or columns, that identify a row.")
     match: dict[str, Key] = Field(
@@ -96,6 +139,32 @@ class DatasetConfig(BaseModel):
             raise ValueError("unknown encoding; common ones are utf-8, cp1252, latin-1 and utf-16") from None
         return codecs.lookup(encoding).name.removesuffix("-sig")
 
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        remedy = (
+            'Put it in the environment or a file, and name that in `options`: password = { env = "NAME" }'
+        )
+        if self.address and len(self.path) > 1:
+            raise ValueError("an address must be the only `path`")
+        if _PASSWORD.search(self.address or ""):
+            raise ValueError(f"`path` holds a password. {remedy}")
+        for name, value in self.options.items():
+            if SECRET_NAME.search(name) and isinstance(value, str):
+                raise ValueError(f"the option `{name}` is a secret. {remedy}")
+        if bool(self.query) != bool(self.address and not self.address.startswith("s3://")):
+            raise ValueError(
+                "a `query` and the address of a database go together; files are local or at s3://"
+            )
+        return self
+
+    @property
+    def address(self) -> str | None:
+        return next((one for one in self.path if isinstance(one, str)), None)
+
+    @property
+    def files(self) -> list[Path]:
+        return [one for one in self.path if isinstance(one, Path)]
+
     @property
     def key_columns(self) -> list[str]:
         return list(dict.fromkeys(name for key in (self.id, *self.match.values()) for name in key))
@@ -105,4 +174,10 @@ class DatasetConfig(BaseModel):
 
     def relative_to(self, folder: Path) -> "DatasetConfig":
         """The same data set, with relative paths taken from `folder`."""
-        return self.model_copy(update={"path": tuple(folder / expanduser(path) for path in self.path)})
+        path = tuple(folder / expanduser(file) for file in self.files) or self.path
+        files = {
+            name: Secret(file=folder / expanduser(one.file))
+            for name, one in self.options.items()
+            if isinstance(one, Secret) and one.file
+        }
+        return self.model_copy(update={"path": path, "options": self.options | files})

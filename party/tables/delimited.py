@@ -27,7 +27,7 @@ from veilboost.party.tables.shards import MALFORMED, MISSING_COLUMN, SAMPLE_ROWS
 from veilboost.party.tables.text import PADDING, listed, name_positions, normalise, shown
 
 _DELIMITERS = ",;\t|"
-_HEADER_LINES = 100
+HEADER_LINES = 100
 _LONGEST_LINE = 2_000_000  # DuckDB's limit.
 _ESCAPE = re.compile(r'\\[\\"]')
 
@@ -88,7 +88,7 @@ class TextShard(FileShard):
 
     def places(self, rows: Collection[int]) -> dict[int, str]:
         lines = enumerate(islice(self._records(), max(rows) + 1))
-        return {row: f"line {line:,} of {self.file.path}" for row, (line, _) in lines if row in rows}
+        return {row: f"line {line:,} of {self.file}" for row, (line, _) in lines if row in rows}
 
     def _first_rows(self) -> list[list[str]]:
         return [cells for _, cells in islice(self._records(), SAMPLE_ROWS)]
@@ -121,7 +121,7 @@ class TextShard(FileShard):
                         if len(cells) < width or "".join(cells[width:]).strip(PADDING):
                             raise OwnDataError(
                                 MALFORMED,
-                                f"Line {line:,} of {self.file.path} does not have the header's {width:,} "
+                                f"Line {line:,} of {self.file} does not have the header's {width:,} "
                                 f"cells, but {len(cells):,}. Complete or remove the line, or quote a cell "
                                 f"that holds {delimiter!r}.",
                             )
@@ -130,7 +130,7 @@ class TextShard(FileShard):
             except csv.Error as error:
                 raise OwnDataError(
                     MALFORMED,
-                    f"Line {line:,} of {self.file.path} has a quote that is not closed at the end of its "
+                    f"Line {line:,} of {self.file} has a quote that is not closed at the end of its "
                     f'cell ({error}). Close it, and write a quote inside a quoted cell as "".',
                 ) from error
 
@@ -138,10 +138,10 @@ class TextShard(FileShard):
 def find_layout(file: File, config: DatasetConfig) -> Layout | None:
     """None for a file with nothing in it, which is how Spark writes a part without rows."""
     with _opened(file, config) as stream:
-        lines = list(islice(_lines(stream), _HEADER_LINES))
+        lines = list(islice(_lines(stream), HEADER_LINES))
     if lines and "\x00" in lines[0]:
         raise _undecodable(file, config)
-    if len(lines) < _HEADER_LINES and not any(map(normalise, lines)):
+    if len(lines) < HEADER_LINES and not any(map(normalise, lines)):
         return None
     delimiters = config.delimiter or _DELIMITERS
     if layouts := [layout for delimiter in delimiters for layout in _headers(lines, delimiter, config.id[0])]:
@@ -150,7 +150,7 @@ def find_layout(file: File, config: DatasetConfig) -> Layout | None:
     widest = max(rows, key=lambda row: sum(map(bool, row)))
     raise OwnDataError(
         MISSING_COLUMN,
-        f"{file.path} has no ID column {shown(config.id[0])}. Its header seems to be {listed(widest)}. "
+        f"{file} has no ID column {shown(config.id[0])}. Its header seems to be {listed(widest)}. "
         f"Name the ID column in the `id` setting{', or set `delimiter`' * (len(widest) == 1)}."
         + f" {PASS_OVER}"
         * (file.path not in config.path),
@@ -202,13 +202,13 @@ def _opened(file: File, config: DatasetConfig) -> Iterator[TextIO]:
         raise _undecodable(file, config) from error
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or f"it is cut short or damaged ({error}). Copy it again"
-        raise OwnDataError(UNREADABLE, f"Cannot read {file.path}: {reason}.") from error
+        raise OwnDataError(UNREADABLE, f"Cannot read {file}: {reason}.") from error
 
 
 def _undecodable(file: File, config: DatasetConfig) -> OwnDataError:
     return OwnDataError(
         UNREADABLE,
-        f"{file.path} is not {config.encoding} text. Save it as UTF-8, or name its encoding in the "
+        f"{file} is not {config.encoding} text. Save it as UTF-8, or name its encoding in the "
         '`encoding` setting: Windows programs often write cp1252, or utf-16 for "Unicode text".'
         + f" {PASS_OVER}"
         * (file.path not in config.path),

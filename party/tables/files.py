@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 from urllib.parse import unquote
 
 from veilboost.boosting.errors import OwnDataError
@@ -16,8 +16,10 @@ from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.text import normalise
 
 T = TypeVar("T")
+Form = Literal["text", "parquet", "excel", "sas", "delta", "query"]
 
 UNREADABLE = "a file that cannot be read"
+CHANGING = "files that keep changing"
 PASS_OVER = "If the file is no part of the table, move it, or set `path` to a pattern such as folder/*.csv."
 
 # How long a file must have been left alone: one that ends as a whole file does, and one that does not.
@@ -26,10 +28,17 @@ CUT_QUIET_SECONDS = 5.0
 # How long to wait for files to settle, and to keep a whole version in place of one that seems cut.
 PATIENCE_SECONDS = 60.0
 
-_OTHER_FORMATS = re.compile(r".*\.(xlsx?|ods|zip|bz2|xz|zst|jsonl?|feather|orc|avro)", re.IGNORECASE)
+_OTHER_FORMATS = re.compile(r".*\.(xlsb?|ods|zip|bz2|xz|zst|jsonl?|feather|orc|avro)", re.IGNORECASE)
 _NO_DATA = re.compile(r"(\.|~\$).*|(readme|license)(\..*)?|.*\.(md|crc|md5|sha\d+)|_[^=]*", re.IGNORECASE)
 _TABLE = re.compile(r".*\.([ct]sv(\.gz)?|parquet|pq)", re.IGNORECASE)
-_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+_SUFFIXES: dict[str, Form] = {".xlsx": "excel", ".xlsm": "excel", ".sas7bdat": "sas"}
+
+DELTA_LOG = "_delta_log"
+# Such a table keeps its deleted rows in its files, and only its log says which they are.
+LOGS = {
+    DELTA_LOG: "Delta table, whose files still hold deleted rows. Name its whole folder, and use `where`",
+    ".hoodie": "Hudi table, whose files still hold deleted rows. Export its current rows to Parquet or CSV",
+}
 
 
 @dataclass(frozen=True)
@@ -37,16 +46,20 @@ class File:
     """`partition` holds the cells that folders such as `region=north` give to every row."""
 
     path: Path
-    is_parquet: bool
-    is_gzipped: bool
-    size: int
-    seems_cut: bool
-    modified: float
-    identity: tuple[int, int]
+    form: Form
+    is_gzipped: bool = False
+    size: int = 0
+    seems_cut: bool = False
+    modified: float = 0
+    identity: tuple[int, int] = (0, 0)
     partition: dict[str, str] = field(default_factory=dict)
+    address: str | None = None  # Where it came from, if it is not the owner's local file.
+
+    def __str__(self) -> str:
+        return self.address or str(self.path)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Version:
     """A data set's files at one moment. It changes when one is added, removed, replaced or written."""
 
@@ -55,7 +68,9 @@ class Version:
     def wait(self, cut_seconds: float) -> float:
         """For how much longer the files must be left alone."""
         # Parquet shows by its footer that it is whole, but more parts may follow it.
-        doubtful = [one for one in self.files if one.seems_cut or not one.is_parquet or len(self.files) > 1]
+        doubtful = [
+            one for one in self.files if one.seems_cut or one.form != "parquet" or len(self.files) > 1
+        ]
         quiet = [
             (cut_seconds if one.seems_cut else QUIET_SECONDS, time.time() - one.modified) for one in doubtful
         ]
@@ -82,17 +97,18 @@ def read_settled(config: DatasetConfig, read: Callable[[Version], T]) -> T:
         except OwnDataError:
             if find_files(config) == version:
                 raise
-    raise OwnDataError(
-        "files that keep changing", f"{config.path[0]} is still being written. Try again later."
-    )
+    raise OwnDataError(CHANGING, f"{config.path[0]} is still being written. Try again later.")
 
 
 def find_files(config: DatasetConfig) -> Version:
     files = []
-    for given in config.path:
+    for given in config.files:
         try:
             if given.is_file():
                 found = [_file(given, {})]
+            elif (given / DELTA_LOG).is_dir():  # Each commit adds a file to the log.
+                log = (given / DELTA_LOG).stat()
+                found = [File(given, "delta", modified=log.st_mtime, identity=(log.st_ino, log.st_ctime_ns))]
             else:
                 paths = [given] if given.exists() else sorted(map(Path, glob.glob(str(given))))
                 found = [file for path in paths for file in _files_in(path, {}, path == given)]
@@ -127,18 +143,13 @@ def _files_in(path: Path, partition: dict[str, str], named: bool) -> list[File]:
 
 
 def refuse_table_formats(files: list[File], config: DatasetConfig) -> None:
-    """Such a table keeps its deleted rows in its files, and only its log says which they are."""
     folders = {
         folder for one in files if one.path not in config.path for folder in one.path.absolute().parents
     }
     for folder in sorted(folders):
-        for log, kind in _LOGS.items():
+        for log, kind in LOGS.items():
             if os.path.isdir(folder / log):
-                raise OwnDataError(
-                    UNREADABLE,
-                    f"{folder} is a {kind} table, whose files still hold deleted and outdated rows. "
-                    "Export its current rows to Parquet or CSV.",
-                )
+                raise OwnDataError(UNREADABLE, f"{folder} is a {kind}.")
 
 
 def _file(path: Path, partition: dict[str, str]) -> File:
@@ -154,4 +165,6 @@ def _file(path: Path, partition: dict[str, str]) -> File:
     gzipped = start.startswith(b"\x1f\x8b")
     whole = end == b"PAR1" if parquet else gzipped or end.rstrip(b"\0").endswith((b"\n", b"\r"))
     identity = state.st_ino, state.st_ctime_ns
-    return File(path, parquet, gzipped, state.st_size, not whole, state.st_mtime, identity, partition)
+    form = _SUFFIXES.get(path.suffix.lower(), "parquet" if parquet else "text")
+    cut = not whole and form in ("parquet", "text")  # The others' readers refuse a file that is cut.
+    return File(path, form, gzipped, state.st_size, cut, state.st_mtime, identity, partition)

@@ -34,7 +34,7 @@ def check_column(column: Column, role: Role, cells: Cells) -> None:
             raise OwnDataError(kind, f"The {role.value} {name} is {fault} in {where}. {remedy}.")
 
     if role is Role.LABEL:
-        remedy = "Fill it in, or leave such rows out of the training data"
+        remedy = "Fill it in, or leave such rows out with `where`"
         remedy += ". If a word such as NA or None is a class, list the column in `categories`" * text
         refuse(np.isnan(column.values), "a missing label", "missing", remedy)
     elif role is Role.MARGIN:
@@ -61,8 +61,8 @@ def repeats(table: Table, cells: Cells) -> Iterator[OwnDataError]:
             f"The ID {shown(table.ids[rows[0]])} stands in {', '.join(cells.places(rows[:5]))}{more}."
             f"{others} Keep one row for each ID, or name other columns in the `id` setting.",
         )
-    for last in np.unique(np.cumsum(cells.counts)) - 1:
-        if last >= 0 and table.ids[last].lower().rstrip(":") in _TOTALS:
+    for last in cells.last_rows():
+        if table.ids[last].lower().rstrip(":") in _TOTALS:
             yield OwnDataError(MALFORMED, f"A row of totals stands in {cells.first_of([last])}. Remove it.")
 
 

@@ -25,7 +25,7 @@ from veilboost.party.tables.table import Table
 from veilboost.party.tables.text import normalise, shown
 from veilboost.party.tables.text_column import TextColumn
 
-_REQUEST = File(Path("the request"), False, False, 0, False, 0, (0, 0))
+_REQUEST = File(Path("the request"), "text")
 # Only dates need DuckDB, and a connection takes longer to open than a lookup may.
 _database, _database_lock = cache(new_database), threading.Lock()
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,6 +29,7 @@ class Role(Enum):
     MARGIN = "base margin"
     HOLDOUT = "holdout_by"
     SEGMENT = "segment_by"
+    FILTER = "where"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,30 +57,32 @@ class ColumnRequest:
         return Column(self.name, values, categories, self.monotone, self.groups, notation)
 
 
+def request_column(
+    shards: Sequence[Shard], name: str, role: Role, purpose: str, trained: Feature | None = None
+) -> ColumnRequest:
+    first, config = shards[0], shards[0].config
+    positions = [shard.position(name, purpose) for shard in shards]
+    own = first.names[positions[0]]
+    words = [word for key, words in config.missing_in.items() if own in first.spelt([key]) for word in words]
+    words += [*config.missing, *(trained.notation.missing if trained else ())]
+    kinds = {Role.WEIGHT: False, Role.MARGIN: False, Role.SEGMENT: True}
+    categorical = own in first.spelt(config.categories) or kinds.get(role)
+    if trained:
+        categorical = trained.categories is not None
+    missing = tuple(dict.fromkeys(normalise(word).lower() for word in words))
+    return ColumnRequest(trained.name if trained else own, role, positions, categorical, missing, trained)
+
+
 def select(
     shards: Sequence[Shard], known: Sequence[Feature], training: bool, labelled: bool, withheld: Sequence[str]
 ) -> list[ColumnRequest]:
     """The label party's own columns, and then the features. Scoring reads the `known` features alone."""
     first, config = shards[0], shards[0].config
-
-    def spelt(names: Sequence[str], shard: Shard = first) -> set[str]:
-        return {shard.names[index] for name in names for index in shard.positions(name)}
+    spelt, request = first.spelt, partial(request_column, shards)
 
     def named(setting: str, names: Sequence[str | None]) -> list[str]:
         """The file's own spelling of the columns that a setting names."""
         return [first.names[first.position(name, f"which `{setting}` names")] for name in names if name]
-
-    def request(name: str, role: Role, purpose: str, trained: Feature | None = None) -> ColumnRequest:
-        positions = [shard.position(name, purpose) for shard in shards]
-        own = first.names[positions[0]]
-        words = [word for key, words in config.missing_in.items() if own in spelt([key]) for word in words]
-        words += [*config.missing, *(trained.notation.missing if trained else ())]
-        kinds = {Role.WEIGHT: False, Role.MARGIN: False, Role.SEGMENT: True}
-        categorical = own in categories or kinds.get(role)
-        if trained:
-            categorical = trained.categories is not None
-        missing = tuple(dict.fromkeys(normalise(word).lower() for word in words))
-        return ColumnRequest(trained.name if trained else own, role, positions, categorical, missing, trained)
 
     categories, barred = spelt(config.categories), spelt(withheld)
     for name in spelt(config.include if training else [one.name for one in known]) & barred:
@@ -104,11 +108,11 @@ def select(
 
     def wanted(shard: Shard) -> list[str]:
         taken = (one.name for one in requests if not (one.role is Role.SEGMENT and config.include))
-        unwanted = spelt([*config.key_columns, *config.exclude, *withheld, *taken], shard)
+        unwanted = shard.spelt([*config.key_columns, *config.exclude, *withheld, *taken])
         return [name for name in shard.names if name and name not in unwanted]
 
     def purpose(shard: Shard) -> str:
-        return f"which {shard.file.path} has (list it in `exclude` to do without it)"
+        return f"which {shard.file} has (list it in `exclude` to do without it)"
 
     # A misspelt exclusion would train on the very column that the owner wants to keep out.
     named("exclude", [name for name in config.exclude if not any(one.positions(name) for one in shards)])

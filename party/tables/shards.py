@@ -6,7 +6,7 @@ ever part of a query.
 
 import glob
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from functools import cached_property
 from math import inf
@@ -33,6 +33,7 @@ class Scan(NamedTuple):
     database: duckdb.DuckDBPyConnection
     config: DatasetConfig
     trained: dict[str, Notation]
+    max_bytes: float | None = None
 
 
 class Shard(ABC):
@@ -42,7 +43,7 @@ class Shard(ABC):
     assumes_point = True
 
     def __init__(self, scan: Scan, file: File, names: list[str]) -> None:
-        (self.database, self.config, self._trained), self.file, self._width = scan, file, len(names)
+        (self.database, self.config, self._trained, _), self.file, self._width = scan, file, len(names)
         self._partition = {name: value for name, value in file.partition.items() if name not in names}
         self.names = [*names, *self._partition]
         self._exact: dict[str, list[int]] = {}
@@ -52,6 +53,10 @@ class Shard(ABC):
     def positions(self, name: str) -> list[int]:
         return self._exact.get(name) or name_positions(name, self.names)
 
+    def spelt(self, names: Iterable[str]) -> set[str]:
+        """The file's own spelling of those of the columns that it has."""
+        return {self.names[index] for name in names for index in self.positions(name)}
+
     def position(self, name: str, purpose: str) -> int:
         """`purpose` tells the owner why the column is wanted, should it not be there."""
         found = self.positions(name)
@@ -60,14 +65,12 @@ class Shard(ABC):
         if found:
             raise OwnDataError(
                 MALFORMED,
-                f"{self.file.path} has {len(found)} columns called {shown(name)}. Rename all but one, "
+                f"{self.file} has {len(found)} columns called {shown(name)}. Rename all but one, "
                 "or list the name in `exclude`.",
             )
         nearest = get_close_matches(name, self.names, n=1)
         hint = f"The nearest is {shown(nearest[0])}" if nearest else f"It has {listed(self.names)}"
-        raise OwnDataError(
-            MISSING_COLUMN, f"{self.file.path} has no column {shown(name)}, {purpose}. {hint}."
-        )
+        raise OwnDataError(MISSING_COLUMN, f"{self.file} has no column {shown(name)}, {purpose}. {hint}.")
 
     @cached_property
     def samples(self) -> list[tuple[dict[str, Parsed], Convention | None]]:
@@ -121,16 +124,23 @@ class FileShard(Shard):
         """Append the expressions over each row that is not blank, in file order. Returns how many."""
 
     def _insert(self, table: str, expressions: list[str], source: str, *values: object) -> int:
-        columns = ", ".join(f"c{index}" for index in range(self._width))
         added = "".join(f", ?::VARCHAR AS c{self._width + index}" for index in range(len(self._partition)))
-        key = trimmed(f"c{self.position(self.config.id[0], 'the ID')}::VARCHAR")
         (count,) = self.database.execute(
             f"INSERT INTO {table} SELECT {', '.join(expressions)} "
-            f"FROM (SELECT *{added} FROM {source} AS file({columns})) WHERE CASE "
-            f"WHEN {key} != '' THEN true ELSE trim(concat({columns}), getvariable('padding')) != '' END",
+            f"FROM (SELECT *{added} FROM {source} AS file({self._columns})) WHERE {self._filled()}",
             [*self._partition.values(), *values],
         ).fetchall()[0]
         return int(count)
+
+    @property
+    def _columns(self) -> str:
+        return ", ".join(f"c{index}" for index in range(self._width))
+
+    def _filled(self) -> str:
+        """SQL for whether a row is not blank."""
+        key = trimmed(f"c{self.position(self.config.id[0], 'the ID')}::VARCHAR")
+        cells = ", ".join(f"c{index}::VARCHAR" for index in range(self._width))
+        return f"CASE WHEN {key} != '' THEN true ELSE trim(concat({cells}), getvariable('padding')) != '' END"
 
 
 def trimmed(cell: str) -> str:
@@ -140,9 +150,12 @@ def trimmed(cell: str) -> str:
 
 
 def unreadable(file: File, error: Exception) -> OwnDataError:
-    return OwnDataError(
-        UNREADABLE, f"Cannot read {file.path}: {str(error).splitlines()[0].partition(': ')[2]}."
-    )
+    return OwnDataError(UNREADABLE, f"Cannot read {file}: {reason(error)}.")
+
+
+def reason(error: Exception) -> str:
+    """DuckDB's message, without its class and without the query."""
+    return str(error).splitlines()[0].partition(": ")[2]
 
 
 def only(path: Path) -> str:

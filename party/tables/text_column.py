@@ -44,7 +44,7 @@ class TextColumn:
         self._parse()
         if request.trained:
             return self._dates() if request.notation.kind == "date" else self._numbers()
-        may_be_dates = request.role in (Role.FEATURE, Role.HOLDOUT) and self._filled.any()
+        may_be_dates = request.role in (Role.FEATURE, Role.HOLDOUT, Role.FILTER) and self._filled.any()
         if may_be_dates and self._prevail(self._like_dates()):
             return self._dates()
         classes = request.role is Role.LABEL and self._filled.sum() == 2 and any(self._units[self._filled])

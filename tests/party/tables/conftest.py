@@ -1,5 +1,8 @@
+import os
+
 import pytest
 
+from tests.party.tables import stores
 from veilboost.boosting.errors import OwnDataError
 from veilboost.party.tables import DatasetConfig, files, read_table
 
@@ -9,6 +12,25 @@ def settled(monkeypatch):
     """These tests' files are whole as soon as they are written."""
     monkeypatch.setattr(files, "QUIET_SECONDS", 0)
     monkeypatch.setattr(files, "CUT_QUIET_SECONDS", 0)
+
+
+def _need(program, name):
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this needs {name}; .ci/sources installs it")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    _need(stores.POSTGRES, "PostgreSQL")
+    with stores.postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def minio():
+    _need(stores.MINIO, "MinIO")
+    with stores.minio() as server:
+        yield server
 
 
 @pytest.fixture

@@ -39,8 +39,8 @@ def test_a_file_that_may_hold_rows_is_refused_by_name(tmp_path, name):
     assert name.partition("/")[0] in problem(tmp_path)
 
 
-@pytest.mark.parametrize("path", [".", "year=2024", "*/*.parquet"])
-def test_a_delta_table_is_refused(tmp_path, path):
+@pytest.mark.parametrize("path", ["year=2024", "*/*.parquet"])
+def test_a_part_of_a_delta_table_is_refused(tmp_path, path):
     write_parquet(tmp_path / "year=2024" / "part.parquet", "SELECT 1 AS id")
     (tmp_path / "_delta_log").mkdir()
     assert "is a Delta table" in problem(tmp_path / path)

@@ -76,15 +76,16 @@ def test_parquet_that_cannot_be_used(tmp_path, query, cause):
     assert cause in problem
 
 
-@pytest.mark.parametrize(("name", "cause"), [("t.parquet", "Cannot read"), ("t.xlsx", "Save it as CSV")])
+@pytest.mark.parametrize(
+    ("name", "cause"), [("t.parquet", "Cannot read"), ("t.xls", "Save it as CSV"), ("t.xlsx", "Cannot read")]
+)
 def test_files_that_are_no_table(refusal, name, cause):
     assert cause in refusal(b"PK\x03\x04" * 10, name=name)
 
 
-def test_a_path_is_never_an_address():
-    with pytest.raises(OwnDataError) as caught:
-        read_table(DatasetConfig(path="nosuchscheme://folder/data.csv"))
-    assert "There is no file" in caught.value.detail
+def test_an_address_of_another_kind_is_refused():
+    with pytest.raises(ValueError, match="files are local or at s3://"):
+        DatasetConfig(path="nosuchscheme://folder/data.csv")
 
 
 def test_names_and_paths_stay_text(read):
