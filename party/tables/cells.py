@@ -54,7 +54,7 @@ def connect(config: DatasetConfig, max_bytes: float | None = None) -> Iterator[d
             with current_signal().interrupting(database.interrupt):
                 yield database
         except duckdb.OutOfMemoryException as error:
-            remedy = "Name fewer columns in `include`, or fewer files"
+            remedy = "Raise `max_memory_gib`, or name fewer rows or columns"
             raise OwnDataError(TOO_LARGE, f"The data set does not fit in memory. {remedy}.") from error
 
 

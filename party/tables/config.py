@@ -16,8 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-SECRET_NAME = re.compile(r"(password|pwd|secret|secret_access_key|secret_key|token)\b", re.IGNORECASE)
-_PASSWORD = re.compile(rf"://[^@]*:[^@]*@|[?&;]\w*{SECRET_NAME.pattern}=", re.IGNORECASE)
+SECRET_NAME = re.compile(r"(password|secret|secret_access_key|secret_key|token)\b", re.IGNORECASE)
+_PASSWORD = re.compile(rf"://[^@]*:[^@]*@|[?&;](pwd|\w*{SECRET_NAME.pattern})=", re.IGNORECASE)
 
 
 def place(given: str | Path) -> str | Path:

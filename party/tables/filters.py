@@ -6,6 +6,7 @@ Its columns are first read by the rules for any column, so `31/01/2024` is a dat
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -37,7 +38,9 @@ def matching_rows(cells: Cells, where: str) -> NDArray[np.bool_]:
     _, columns, problems = load(cells, list(requests.values()))
     if problems:
         raise problems[0]
-    arrays, values, named = {}, {}, []
+    met = np.zeros(sum(cells.counts), bool)
+    arrays: dict[str, NDArray[Any]] = {"number": np.arange(len(met))}
+    values, named = {}, ['number AS "row number"']
     for index, (name, request) in enumerate(requests.items()):
         column = columns[request]
         assert column
@@ -47,10 +50,12 @@ def matching_rows(cells: Cells, where: str) -> NDArray[np.bool_]:
         typed = _typed(column, cell, first.is_single(request.positions[0]))
         named.append(f"{typed} AS {_quoted(name)}")
     first.database.register("compared", arrays)
-    query = f"SELECT ({condition}\n) IS TRUE AS met FROM (SELECT {', '.join(named)} FROM compared)"
+    query = f'SELECT "row number" AS met FROM (SELECT {", ".join(named)} FROM compared) WHERE ({condition}\n)'
     try:
-        met = np.asarray(first.database.execute(query, values).fetchnumpy()["met"], bool)
-    except (duckdb.ProgrammingError, duckdb.DataError) as error:
+        met[first.database.execute(query, values).fetchnumpy()["met"]] = True
+    except duckdb.OutOfMemoryException:
+        raise
+    except duckdb.Error as error:
         kinds = ", ".join(f"{shown(one.name)} as {one.notation.kind}" for one in columns.values() if one)
         raise OwnDataError(INVALID, f"`where` fails: {reason(error)}. It reads {kinds}.") from error
     if not met.any():
@@ -69,7 +74,8 @@ def _columns_of(where: str, shards: Sequence[Shard]) -> tuple[str, dict[str, Col
         request = request_column(shards, name, Role.FILTER, "which `where` names")
         if any(parse(text[1:-1])[0] not in ("", DATE) for text in re.findall(_TEXT, test)):
             requests[name := f"text of {request.name}"] = replace(request, categorical=True)
-            return _quoted(name) + test
+            # These two categories are read in lower case.
+            return _quoted(name) + re.sub("(?i)'(true|false)'", lambda word: word[0].lower(), test)
         requests[request.name] = request
         return token[0]
 

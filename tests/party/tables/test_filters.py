@@ -9,7 +9,7 @@ from veilboost.party.tables import DatasetConfig, read_table
 LOANS = """id;opened;Amount (EUR);zip;active;closed;year;note;y
 a;31/01/2023;1.200,50;01234;true;;2023;it's;0
 b;02/03/2023;90,25;10115;false;;2023;y;1
-c;01/01/2024 06:00;NA;01999;true;;2024;;1
+c;01/01/2024 06:00;NA;01999;TRUE;;2024;;1
 d;13/02/2024;-999;;false;;2024;new;0
 """
 
@@ -28,6 +28,8 @@ d;13/02/2024;-999;;false;;2024;new;0
         ("closed IS NULL OR closed > '2024-01-01'", "abcd"),
         ("note IN ('it''s', 'y') -- nor is it's zip", "ab"),
         ("note != 'new'", "ab"),
+        ("active != 'FALSE'", "ac"),
+        ("year IN (SELECT 2024)", "cd"),
         ("y != 'pending' AND id NOT IN ('a')", "bcd"),
     ],
 )
@@ -75,6 +77,7 @@ def test_any_files_give_the_rows_that_numpy_keeps(tmp_path, seed):
     [
         ("x > 1", "'b' stands in line 3 of"),
         ("x > 9", "None of the 3 rows"),
+        ("max(x) > 1", "cannot contain aggregates"),
         ("x >", "syntax error"),
         ("z > 1", "names none of the columns"),
         ("x > 1 AND z > 1", '"z" not found'),
