@@ -23,6 +23,7 @@ from veilboost.party.config import PartyConfig
 from veilboost.party.tables import DatasetConfig, read_table, reader
 from veilboost.party.tables.check import check_dataset
 from veilboost.party.tables.sources import arrow, buckets
+from veilboost.services.api import LookupRequest
 
 TABLE = pl.DataFrame({"id": ["a", "b", "c"], "x": [1, 2, 3], "part": ["p", "p", "q"]})
 
@@ -232,26 +233,38 @@ def test_a_secret_that_a_driver_quotes_reaches_nobody(cluster, postgres):
         assert (postgres.address.encode() in stored) == (member == "telco")
 
 
-def test_a_change_is_noticed_in_the_background_and_an_outage_is_none(postgres, minio, tmp_path, caplog):
+def test_lookups_follow_a_database_and_outlast_it(cluster, trained, postgres):
+    postgres.run("CREATE TABLE live AS SELECT 'person-1' AS id, 1 AS shop_first, 1 AS shop_second")
+    proxy = Proxy(postgres.address)
+    settings = postgres.dataset("TABLE live", proxy.address)
+    source = cluster.offer("shop", "live", settings.pop("path"), refresh_seconds=0.1, **settings)
+    request = LookupRequest(model="shared", datasets=(*cluster.datasets[:2], source), ids=["person-2"])
+
+    def matched():
+        return cluster.api.lookup(request).rows[0].matched
+
+    assert not matched()
+    postgres.run("UPDATE live SET id = 'person-2'")
+    eventually(matched)
+    proxy.close()
+    eventually(lambda: matched() and "cannot look for changes" in cluster.log("shop"))
+    assert matched()
+
+
+def test_a_source_is_asked_when_that_is_due_and_read_when_it_differs(postgres, minio):
+    def is_current(table, seconds):
+        config = table.config.model_copy(update={"refresh_seconds": seconds})
+        table.version.is_superseded(config)
+        eventually(lambda: all(thread.name != "watch" for thread in threading.enumerate()))
+        return table.is_current()
+
     postgres.run("CREATE TABLE watched AS SELECT 1 AS id, 1 AS x")
     minio.store.put("watched/a.csv", b"id,x\n1,1\n")
-    proxy = Proxy(postgres.address)
-    places = [postgres.dataset("TABLE watched", address) for address in (proxy.address, None)]
-    cut_off, *tables = (table_of(one, refresh_seconds=1e-3) for one in (*places, minio.dataset("watched")))
-    patient = table_of(places[1])
-    proxy.close()
-
-    def current(table):
-        table.is_current()
-        eventually(lambda: all(thread.name != "watch" for thread in threading.enumerate()))
-        return not table.version._changed
-
-    assert all(map(current, tables))
+    tables = [table_of(postgres.dataset("TABLE watched")), table_of(minio.dataset("watched"))]
+    assert all(is_current(table, 0) for table in tables)
     postgres.run("UPDATE watched SET x = 2")
     minio.store.put("watched/a.csv", b"id,x\n1,2\n")
-    for table in tables:
-        eventually(lambda table=table: not table.is_current())
-    assert current(patient) and current(cut_off) and "the last good table serves" in caplog.text
+    assert all(is_current(table, 300) and not is_current(table, 0) for table in tables)
 
 
 def test_a_bucket_is_read_as_a_folder_is(minio, monkeypatch):
