@@ -1,29 +1,19 @@
 """What a job will need, from its public plan. The constants are bytes, fitted to measured jobs."""
 
 import math
-from dataclasses import dataclass
 
 from veilboost.boosting.baseline import plans_without
 from veilboost.boosting.binning import partition_width
 from veilboost.boosting.blocks import WORDS_IN_FLIGHT
 from veilboost.boosting.disclosure.codebook import CodesPlan
 from veilboost.boosting.objectives import objective_class
-from veilboost.boosting.plans import ScoringPlan, TrainingPlan
+from veilboost.boosting.plans import Estimate, ScoringPlan, TrainingPlan
 from veilboost.boosting.precision import Precision
 from veilboost.boosting.prediction import BATCH_BITS, is_lookup
 from veilboost.boosting.search import ENTRIES_AT_ONCE
 from veilboost.mpc.subset_sums import ROW_ALIGNMENT
 
 _BUFFER_BYTES = 64 << 20  # For the links, and for what the allocator holds on to.
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """Memory is for each party, beyond its table. Traffic is over all links and the whole job."""
-
-    party_memory_bytes: int
-    dealer_memory_bytes: int
-    traffic_bytes: int
 
 
 def _for_parties(parties: int) -> float:
@@ -36,9 +26,9 @@ def estimate_training(plan: TrainingPlan) -> Estimate:
     folds = [fold for number in range(len(plan.param_sets)) for fold in plan.fold_plans(number)]
     each = list(map(_estimate_model, folds or [plan, *plans_without(plan).values()]))
     return Estimate(
-        max(one.party_memory_bytes for one in each),
-        max(one.dealer_memory_bytes for one in each),
-        sum(one.traffic_bytes for one in each) - len(folds[1:]) * _setup_traffic(plan),
+        party_memory_bytes=max(one.party_memory_bytes for one in each),
+        dealer_memory_bytes=max(one.dealer_memory_bytes for one in each),
+        traffic_bytes=sum(one.traffic_bytes for one in each) - len(folds[1:]) * _setup_traffic(plan),
     )
 
 
@@ -79,7 +69,9 @@ def _estimate_model(plan: TrainingPlan) -> Estimate:
         party_memory_bytes=memory + 3 * (matrices + left_rows) // 2,
         dealer_memory_bytes=memory,
         traffic_bytes=_setup_traffic(plan)
-        + int((rounds * each_round + sum(sorts) + sum(sorts[: plan.segmented])) * _for_parties(parties)),
+        + int(
+            (rounds * each_round + sum(sorts) + 0.7 * sum(sorts[: plan.segmented])) * _for_parties(parties)
+        ),
     )
 
 
@@ -125,7 +117,7 @@ def estimate_scoring(
     published = -(-plan.rows // 64) * 8 * sum(sum(stage.candidates) for stage in shape.stages)
     memory = _BUFFER_BYTES + _scoring_memory(plan, sets)
     traffic = (once + plan.rows * per_row) * _for_parties(parties) + published * (parties - 1)
-    return Estimate(memory, memory, int(traffic))
+    return Estimate.even(memory, traffic)
 
 
 def _marks(plan: ScoringPlan) -> int:
@@ -152,4 +144,4 @@ def _estimate_codes(plan: ScoringPlan, codes: CodesPlan) -> Estimate:
         + plan.rows * (64 + 48 * top)
     )
     traffic = leaves * (2000 + 50 * slots) + plan.rows * (30 * leaves + top * (200 * slots + 1000))
-    return Estimate(memory, memory, int(traffic * _for_parties(len(codes.slots))))
+    return Estimate.even(memory, traffic * _for_parties(len(codes.slots)))

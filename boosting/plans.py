@@ -27,6 +27,19 @@ class Public(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
+class Estimate(Public):
+    """Memory is for each party, beyond its table. Traffic is over all links and the whole job."""
+
+    party_memory_bytes: int
+    dealer_memory_bytes: int
+    traffic_bytes: int
+
+    @staticmethod
+    def even(memory: int, traffic: float) -> "Estimate":
+        """Of a job in which the dealer holds as much as a party."""
+        return Estimate(party_memory_bytes=memory, dealer_memory_bytes=memory, traffic_bytes=int(traffic))
+
+
 class Stage(Public):
     """A run of trees that chose among the same candidates. Each job that trains a model adds one."""
 

@@ -15,7 +15,6 @@ from pydantic import Field
 
 from veilboost.boosting.binning import bin_columns
 from veilboost.boosting.blocks import Blocks
-from veilboost.boosting.costs import Estimate
 from veilboost.boosting.data import Column, Floats, Targets
 from veilboost.boosting.disclosure.codebook import MAX_ALIAS_BYTES
 from veilboost.boosting.disclosure.nodes import nearest
@@ -23,7 +22,7 @@ from veilboost.boosting.disclosure.plans import SLOT_STEP, Slots
 from veilboost.boosting.evaluation.samples import Sample
 from veilboost.boosting.metrics import Truth
 from veilboost.boosting.params import MAX_SCREENING_BINS, Params
-from veilboost.boosting.plans import MAX_PARTIES, Plan, Public
+from veilboost.boosting.plans import MAX_PARTIES, Estimate, Plan, Public
 from veilboost.mpc.dealer import DealerSession
 from veilboost.mpc.division import logarithm
 from veilboost.mpc.lattice import SCHEMES, Scheme
@@ -86,7 +85,7 @@ class ScreeningPlan(Plan):
         each_link = (bins * scheme.degree + 4 * self.rows) * scheme.ring.bytes + bins * (
             4000 + 200 * self.width
         )
-        return Estimate(memory, memory, each_link * (len(self.needs) - 1))
+        return Estimate.even(memory, each_link * (len(self.needs) - 1))
 
 
 class Figures(NamedTuple):

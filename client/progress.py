@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from html import escape
 from typing import TypeAlias
 
-from veilboost.services.api import Job, JobEstimate, ModelInfo
+from veilboost.boosting.plans import Estimate
+from veilboost.services.api import Job, ModelInfo
 
 Watcher: TypeAlias = Callable[[Job], object]
 Progress: TypeAlias = bool | Watcher
@@ -20,7 +21,7 @@ def size(count: float) -> str:
     return f"{count:,.1f} TB"
 
 
-def describe_estimate(rows: int | None, estimate: JobEstimate) -> str:
+def describe_estimate(rows: int | None, estimate: Estimate) -> str:
     return (
         f"{rows:,} rows. Expect {size(estimate.traffic_bytes)} of traffic, and memory of "
         f"{size(estimate.party_memory_bytes)} at a party and {size(estimate.dealer_memory_bytes)} "

@@ -4,12 +4,11 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from veilboost.boosting import costs
+from veilboost.boosting.plans import Estimate
 from veilboost.coordinator.attempt import Attempt
 from veilboost.coordinator.catalog import Catalog
 from veilboost.coordinator.matching import Match, Matcher
 from veilboost.coordinator.store import Store
-from veilboost.services.api import JobEstimate
 from veilboost.services.errors import ServiceError
 from veilboost.services.memory import gibibytes, memory_bytes
 from veilboost.services.metrics import TRAFFIC
@@ -84,9 +83,8 @@ class Driver:
             rows=match.rows, party_rows=sizes, matched={party: match.people(party) for party in counted}
         )
 
-    def estimate(self, needs: costs.Estimate, **changes: Any) -> None:
-        estimate = JobEstimate.model_validate(needs, from_attributes=True)
-        estimate.traffic_bytes += self._tag_bytes
+    def estimate(self, needs: Estimate, **changes: Any) -> None:
+        estimate = needs.model_copy(update={"traffic_bytes": needs.traffic_bytes + self._tag_bytes})
         self.update(estimate=estimate, **changes)
         if estimate.dealer_memory_bytes > memory_bytes():
             raise ServiceError(

@@ -18,6 +18,7 @@ from pydantic_core import to_json
 
 from veilboost.boosting.disclosure.codebook import CodeOptions
 from veilboost.boosting.params import Params
+from veilboost.boosting.plans import Estimate
 from veilboost.services.errors import Code
 from veilboost.services.names import ModelReference, Name, party_of
 from veilboost.services.specs import (
@@ -182,12 +183,6 @@ class Failure(BaseModel):
     party: str | None = None
 
 
-class JobEstimate(BaseModel):
-    party_memory_bytes: int
-    dealer_memory_bytes: int
-    traffic_bytes: int
-
-
 class Round(BaseModel):
     seconds: float
     bytes: int = Field(description="On all links, the dealer's too.")
@@ -266,7 +261,7 @@ class Job(JobRecord):
         default={}, description="Of a left join: how many of each partner's people take part."
     )
     party_rows: dict[str, int] = Field(default={}, description="Rows in each party's data set.")
-    estimate: JobEstimate | None = None
+    estimate: Estimate | None = None
     setup_seconds: float | None = Field(default=None, description="Before the last attempt's first tree.")
     seconds: float = Field(default=0, description="Running time over all attempts.")
     traffic_bytes: int = Field(default=0, description="Protocol bytes on all links, the dealer's too.")

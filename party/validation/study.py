@@ -122,8 +122,7 @@ class Study:
             return []
         labels, weights = self.targets.labels[0], self.targets.sample_weights * self._held_out
         so_far = np.array([(0, 0), *(one[1:] for one in gains)]) * (weights @ (1 - labels), weights @ labels)
-        whole = self.targets.classes and self.targets.weights is None
-        counts = np.diff(so_far.round() if whole else so_far, axis=0).tolist()
+        counts = np.diff(so_far if self._table.weights else so_far.round(), axis=0).tolist()
         return [
             Band(goods=goods, bads=bads, mean_score=one.score)
             for one, (goods, bads) in zip(gains, counts, strict=True)

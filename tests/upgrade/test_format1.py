@@ -107,6 +107,7 @@ def test_the_old_token_lists_the_jobs_and_models_and_the_results_are_whole(root,
     risk = deployment.model("risk")
     assert (risk.rounds, risk.info.holdout, len(risk.job.trees)) == (10, 0.25, 10)
     assert risk.validation.model_dump(mode="json")["metrics"] == expected["validation"]["metrics"]
+    assert deployment.compare(risk, "classes").held_out[risk.id].metrics == risk.validation.metrics
     risk.save_report(root / "report.html")
     assert "<svg" in (root / "report.html").read_text()
     assert deployment.model("classes").classes == ("A", "B", "C")
