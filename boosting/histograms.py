@@ -56,14 +56,18 @@ class RowPartition:
         self._go_left = go_left
         self.nodes *= 2
 
+    def last_split(self, block: int) -> tuple[Bits, Bits]:
+        """Of a block that has not taken it yet: the rows in each node, and those that each sends left."""
+        members, rows = self._members[block], self._blocks.rows[block]
+        return members, members.holding(self._go_left.words[:, rows.start // 64 : -(-rows.stop // 64)])
+
     def members(self, block: int) -> Bits:
         """(nodes, rows)"""
-        members, rows = self._members[block], self._blocks.rows[block]
-        if len(members) < self.nodes:
-            go_left = members.holding(self._go_left.words[:, rows.start // 64 : -(-rows.stop // 64)])
+        if len(self._members[block]) < self.nodes:
+            members, go_left = self.last_split(block)
             left = members & go_left if len(members) > 1 else go_left
-            members = self._members[block] = members.holding(children(left.words, (members ^ left).words))
-        return members
+            self._members[block] = members.holding(children(left.words, (members ^ left).words))
+        return self._members[block]
 
 
 class Histograms:

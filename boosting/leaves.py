@@ -19,6 +19,12 @@ def children(left: Words, right: Words) -> Words:
     return np.stack([left, right], axis=-2).reshape(*left.shape[:-2], -1, left.shape[-1])
 
 
+def _descend(members: MaskedBits, go_left: MaskedBits) -> MaskedBits:
+    """The rows in the nodes' children. One round."""
+    left = MaskedBits.of(members.session, members.product(np.bitwise_and, go_left, go_left.opened.shape))
+    return members.combined(lambda parents, left: children(left, parents ^ left), left)
+
+
 def leaf_members(go_left: Bits) -> Bits:
     """(rows, trees·leaves), from bits (trees, inner nodes, rows). One round up to depth 6, and else two."""
     trees, inner, rows = go_left.shape
@@ -51,19 +57,17 @@ class LeafTables:
         self.bits_for_a_row = len(numbers) * (shape.leaves + 64 * shape.leaf_size)
         self.kind: Hashable = self._shape, self._groups, len(tables), bits
 
-    def sum_by_leaves(self, members: Bits) -> Shared:
-        """(sets, outputs, rows), from the rows in each leaf (trees, leaves, rows)."""
-        masked, tables = self._masked(members)
-        return self._sum(masked, tables, members.count)
+    def sum_by_parents(self, members: Bits, go_left: Bits) -> Shared:
+        """(sets, outputs, rows), from the rows in each of the leaves' parents (trees, parents, rows)."""
+        parents, turns, tables = self._masked(members, go_left)
+        return self._sum(_descend(parents, turns), tables, members.count)
 
     def sum_by_splits(self, go_left: Bits) -> Shared:
         """The same, from the rows that each split sends left (trees, inner nodes, rows)."""
         turns, tables = self._masked(go_left)
         members = turns[:, :1].combined(children, ~turns[:, :1])
         while (nodes := members.opened.shape[1]) < self._shape.leaves:
-            level = turns[:, nodes - 1 : 2 * nodes - 1]
-            left = MaskedBits.of(self._session, members.product(np.bitwise_and, level, level.opened.shape))
-            members = members.combined(lambda parents, left: children(left, parents ^ left), left)
+            members = _descend(members, turns[:, nodes - 1 : 2 * nodes - 1])
         return self._sum(members, tables, go_left.count)
 
     def sum_at_once(self, go_left: Bits) -> Shared:
@@ -81,9 +85,9 @@ class LeafTables:
         sums = weights.sum(5).sum(3).rearranged(lambda sums: sums.transpose(1, 3, 2, 0))
         return sums.reshape(sets, shape.outputs, -1)
 
-    def _masked(self, bits: Bits) -> list[MaskedBits]:
+    def _masked(self, *flags: Bits) -> list[MaskedBits]:
         return self._session.map(
-            lambda words: MaskedBits.of(self._session, words), [bits.words, self._tables]
+            lambda words: MaskedBits.of(self._session, words), [*(bits.words for bits in flags), self._tables]
         )
 
     def _sum(self, members: MaskedBits, tables: MaskedBits, rows: int) -> Shared:

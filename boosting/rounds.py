@@ -143,7 +143,7 @@ class RoundGrower:
         context = self._context
 
         def add(block: int) -> Shared:
-            members = Bits.stack(context.session.map(lambda grower: grower.rows.members(block), growers))
-            return margins[block] + tables.sum_by_leaves(members)[0]
+            members, go_left = zip(*(grower.rows.last_split(block) for grower in growers), strict=True)
+            return margins[block] + tables.sum_by_parents(Bits.stack(members), Bits.stack(go_left))[0]
 
         return context.blocks.map(add, 8 * len(growers))

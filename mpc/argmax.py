@@ -15,7 +15,7 @@ from veilboost.mpc.shared import Shared
 
 _WIDEST_GROUP = gates.MAX_DEGREE**2
 _ONE_GATE_GROUP = 4
-_MATCHES_A_ROUND = 1500  # At 200 Mb/s, their bytes take as long as a round of 6 ms.
+_MATCHES_A_ROUND = 3000  # Over the number of parties. At 200 Mb/s, their bytes take about 6 ms.
 
 
 class Groups:
@@ -50,7 +50,7 @@ def tournament(field: Shared, seat: Callable[[Shared], Groups]) -> Bits:
     wins: list[Bits] = []
     position = np.arange(entries)
     while entries > 1:
-        _, size = _cheapest(rows, entries)
+        _, size = _cheapest(field.session.parties, rows, entries)
         count = -(-entries // size)
         groups = seat(field.rearranged(partial(_seated, size=size, groups=count)))
         taken = np.tile(entries > np.arange(size * count).reshape(count, size).T, rows)
@@ -90,7 +90,7 @@ def matches(size: int) -> NDArray[np.intp]:
 
 
 @cache
-def _cheapest(rows: int, entries: int) -> tuple[int, int]:
+def _cheapest(parties: int, rows: int, entries: int) -> tuple[int, int]:
     """The least cost of a tournament, in matches, and the size of its first groups.
 
     All pairs in a group meet, so wide groups save rounds and narrow ones save work. Opening an entry costs
@@ -100,8 +100,8 @@ def _cheapest(rows: int, entries: int) -> tuple[int, int]:
     def cost(size: int) -> int:
         groups = -(-entries // size)
         rounds = 5 + (size > 2) + (size > _ONE_GATE_GROUP) + 2 * (size > gates.MAX_DEGREE + 1)
-        stage = rounds * _MATCHES_A_ROUND + rows * groups * (size * size + size - 1) // 2
-        return stage + (_cheapest(rows, groups)[0] if groups > 1 else 0)
+        stage = rounds * _MATCHES_A_ROUND // parties + rows * groups * (size * size + size - 1) // 2
+        return stage + (_cheapest(parties, rows, groups)[0] if groups > 1 else 0)
 
     return min((cost(size), size) for size in range(2, min(entries, _WIDEST_GROUP) + 1))
 

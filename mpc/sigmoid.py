@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.exponential import INPUT_POINT, power
 from veilboost.mpc.native import kernel
-from veilboost.mpc.rings import NARROW, Words
+from veilboost.mpc.rings import NARROW, Words, integers
 from veilboost.mpc.session import Source
-from veilboost.mpc.shared import Shared
+from veilboost.mpc.shared import Multiplicand, Shared
 
 ERROR = 1e-7
-_CLAMP = 20
+_CLAMP = 20  # A multiple of four.
 _BLUR_BITS = 5  # Within 2^-5 below zero, x may count as positive. All three formulas hold for either sign.
 _POINT = 30
 _FACTOR_POINT = 31
@@ -54,8 +54,12 @@ def sigmoid(x: Shared, integral: bool = False) -> Shared:
     session, flat = x.session, x.reshape(-1)
     below = flat.below(-_CLAMP, 0, _CLAMP, ignore=INPUT_POINT - _BLUR_BITS)
     negative, inside = below[1], Bits.stack([below[0] ^ below[1], below[1] ^ below[2]])
-    near = flat.modulo(INPUT_POINT + 5)
-    size = _CLAMP - (Shared.stack([_CLAMP + near, _CLAMP - near]) * inside).sum(0)
+    # Mod 32, a multiple of the clamp depends on only three bits of its factor.
+    sides, outside = session.together(
+        lambda: Multiplicand(flat.modulo(INPUT_POINT + 5)[None]).times(inside)[:, 0],
+        lambda: Shared.count(~(below[0] ^ below[2]), integers(3)),
+    )
+    size = sides[1] - sides[0] + sides.holding(outside.elements, 0) * _CLAMP
     v = power(-size - 2.0**-_BLUR_BITS, range(-3, 1), NARROW, dealt_point=36, public_point=26)
     odd, *even = _fitted(v.coarse(_POINT), 2 + integral)
     signed, positive_part = session.together(
