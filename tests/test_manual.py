@@ -34,6 +34,12 @@ def test_the_readme_alone_gets_new_rows_scored(tmp_path):
 
 
 @long
+def test_the_tuning_page_picks_a_set_and_rates_each_partner(tmp_path):
+    output = follow("docs/tuning.md", tmp_path)
+    assert "the best of 2 sets" in output and re.search(r"(?m)^telco +AUC .* better$", output)
+
+
+@long
 def test_the_quick_start_ends_with_a_model_that_xgboost_scores_alike(tmp_path):
     output = follow("docs/quickstart.md", tmp_path)
     assert "AUC" in output and "late_bills" in output and "nobody is unknown" in output
