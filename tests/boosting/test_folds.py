@@ -52,13 +52,13 @@ def assert_same(data, sets, parties=2):
     return lengths
 
 
-@pytest.mark.parametrize("name", DETERMINISTIC if FULL else ["softprob", "poisson", "missing"])
+@pytest.mark.parametrize("name", DETERMINISTIC if FULL else ["missing"])
 def test_each_option_gives_xgboosts_table(name):
     data, params = build(DETERMINISTIC[name] | {"rounds": 2}, rows=ROWS)
     assert_same(data, [params])
 
 
-@pytest.mark.parametrize("at_once", [1 << 19, 1], ids=["side by side", "in turn"])
+@pytest.mark.parametrize("at_once", [pytest.param(1 << 19, marks=long), 1], ids=["side by side", "in turn"])
 def test_sets_that_differ_in_shape_and_precision_share_a_set_up(at_once, monkeypatch):
     monkeypatch.setattr(plans, "_ROWS_OF_FOLDS_AT_ONCE", at_once)
     monkeypatch.setattr(training, "Setup", setups := Mock(wraps=training.Setup))
@@ -86,7 +86,7 @@ def test_each_fold_has_its_own_first_score_and_scale():
     [
         {"weights": True},
         pytest.param(BINARY | {"eval_metric": ["logloss", "auc"]}, marks=long),
-        BINARY | {"eval_metric": ["auc", "logloss"]},
+        pytest.param(BINARY | {"eval_metric": ["auc", "logloss"]}, marks=long),
         pytest.param(DETERMINISTIC["softprob"], marks=long),
         pytest.param(DETERMINISTIC["gamma objective"], marks=long),
     ],
