@@ -69,7 +69,7 @@ def test_metrics_pass_the_coordinator_only_if_released_and_to_the_label_partys_t
 
 def test_what_is_released_names_no_column(cluster, models):
     released = json.loads(b"".join(cluster.api.download("stump", "metrics.json")))
-    assert set(released) == {"metrics", "holdout_mark"}
+    assert set(released) == {"metrics", "partners", "holdout_mark"}
 
 
 def test_ticking_models_in_a_browser(cluster, models):
