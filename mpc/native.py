@@ -31,6 +31,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def inlined(function: Function) -> Function:
+    """For kernels to call. Each call is compiled with the constants that it passes."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
 def _as_integer(builder: Any, element: Any) -> Any:
     if element.type == _WORD:
         return element

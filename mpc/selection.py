@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from veilboost.mpc import beaver
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.cores import in_parallel
-from veilboost.mpc.native import count_ones, kernel
+from veilboost.mpc.native import count_ones, inlined, kernel
 from veilboost.mpc.rings import BINARY, Words, pack, unpack
 from veilboost.mpc.session import Session, Source
 
@@ -143,7 +143,7 @@ def _product(factor: NDArray[np.uint32], matrix: Words, start: int, stop: int) -
     product = np.empty((selections, words), np.uint64)
     # A table of all sums of some rows takes a step for each entry, and then one for each selection.
     rows = min((1, 2, 4, 8), key=lambda rows: (2 * 2**rows + selections) / rows)
-    tile = _LINE * -(-min(max(32, _CACHED_WORDS // (selections + 4 * 2**rows)), words) // _LINE)
+    tile = _LINE * -(-min(_CACHED_WORDS // (2 * selections + 4 * 2**rows), words) // _LINE)
     in_parallel(
         lambda some: _product_by_tables(factor, matrix, first, some.start, some.stop, rows, tile, product),
         words,
@@ -178,7 +178,24 @@ def _product_by_tables(
     tile: int,
     product: Words,
 ) -> None:
-    """The method of the four Russians, with four tables at a time and `tile` words of each row."""
+    if rows == 8:  # Tables this large want the least tile, whose loops only constants can unroll.
+        _four_russians(factor, matrix, offset, start, stop, 8, _LINE, product)
+    else:
+        _four_russians(factor, matrix, offset, start, stop, rows, tile, product)
+
+
+@inlined
+def _four_russians(
+    factor: NDArray[np.uint32],
+    matrix: Words,
+    offset: int,
+    start: int,
+    stop: int,
+    rows: int,
+    tile: int,
+    product: Words,
+) -> None:
+    """Four tables at a time and `tile` words of each row."""
     size, last = tile << rows, (1 << rows) - 1
     words = np.zeros(4 * size + len(product) * tile + _LINE, np.uint64)
     words = words[(-np.int64(words.ctypes.data) // 8) % _LINE :]
