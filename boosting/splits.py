@@ -11,6 +11,7 @@ from veilboost.boosting.features import OTHER_CATEGORY, Feature, category_codes
 from veilboost.mpc.native import kernel
 
 NOT_OWN = -1
+_GATHER = np.uint64(0x0102040810204080)  # Times this, the low bits of eight bytes meet in the top byte.
 
 
 @dataclass(frozen=True)
@@ -93,21 +94,24 @@ def _go_left(
     right_categories: NDArray[np.uint8],
     words: NDArray[np.uint64],
 ) -> None:
-    for split in range(len(features)):
-        if features[split] == NOT_OWN:
-            continue
-        threshold, default, right = thresholds[split], missing_left[split], right_categories[split]
-        for word in range(words.shape[1]):
-            some = values[features[split], start + 64 * word : min(start + 64 * word + 64, stop)]
-            bits = np.uint64(0)
+    flags = np.zeros(64 * min(words.shape[1], 256), np.uint8)
+    octets = flags.view(np.uint64)
+    for first in range(start, stop, max(len(flags), 1)):
+        for split in range(len(features)):
+            if features[split] == NOT_OWN:
+                continue
+            threshold, default, right = thresholds[split], missing_left[split], right_categories[split]
+            some = values[features[split], first : min(first + len(flags), stop)]
+            flags[len(some) :] = 0
             if np.isnan(threshold):
                 for i in range(len(some)):
-                    left = default
+                    flags[i] = default
                     if not np.isnan(some[i]):
                         code = int(some[i])
-                        left = code == OTHER_CATEGORY or not right[code >> 3] >> (code & 7) & 1
-                    bits |= np.uint64(left) << np.uint64(i)
+                        flags[i] = code == OTHER_CATEGORY or not right[code >> 3] >> (code & 7) & 1
             else:
                 for i in range(len(some)):
-                    bits |= np.uint64((some[i] < threshold) | (default & np.isnan(some[i]))) << np.uint64(i)
-            words[split, word] = bits
+                    flags[i] = (some[i] < threshold) | (default & np.isnan(some[i]))
+            packed = words[split, (first - start) // 64 :].view(np.uint8)
+            for i in range(-(-len(some) // 8)):
+                packed[i] = octets[i] * _GATHER >> np.uint64(56)
