@@ -90,9 +90,11 @@ class Bits:
         while len(rest) > 1:
             groups = -(-len(rest) // gates.MAX_DEGREE)
             degree = -(-len(rest) // groups)
-            # Repeating an input fills the groups without changing the result.
-            filled = rest[np.arange(degree * groups).reshape(degree, groups) % len(rest)]
-            rest = filled.polynomials(((tuple(range(degree)),),))[0]
+            if len(rest) < degree * groups:  # Repeating an input fills the groups and changes no result.
+                rest = rest[np.arange(degree * groups) % len(rest)]
+            rest = rest.regrouped(degree, groups, *rest.shape[1:-1]).polynomials(((tuple(range(degree)),),))[
+                0
+            ]
         return rest[0]
 
     def any(self) -> "Bits":

@@ -70,11 +70,14 @@ def evaluate(session: Session, polynomials: Polynomials, inputs: Words) -> Words
     """Map packed bits (inputs, ...) to (outputs, ...). Opens x xor r for each input x of a product."""
     gate = _compile(len(inputs), polynomials)
     x = np.ascontiguousarray(inputs).reshape(len(inputs), -1)
-    e, r, products = np.zeros_like(x), x.copy(), x[:0]
-    if len(gate.recipes):
-        masks, products = session.draw(_masks_and_products, gate, x.shape[1])
-        r[gate.opened] = masks = masks[gate.opened]
-        (e[gate.opened],) = session.open(BINARY, x[gate.opened] ^ masks)
+    r, products = session.draw(_masks_and_products, gate, x.shape[1]) if len(gate.recipes) else (x, x[:0])
+    if len(gate.opened) == len(x):
+        (e,) = session.open(BINARY, x ^ r)
+    else:  # An input in no product is its own mask.
+        e, masks, r = np.zeros_like(x), r[gate.opened], x.copy()
+        if len(masks):
+            r[gate.opened] = masks
+            (e[gate.opened],) = session.open(BINARY, x[gate.opened] ^ masks)
     outputs = np.zeros((gate.outputs, x.shape[1]), np.uint64)
     _combine(e, r, products, gate.recipes, gate.terms, session.leads, outputs)
     return outputs.reshape(gate.outputs, *inputs.shape[1:])
