@@ -1,6 +1,5 @@
 """Everything that one party holds, and what its coordinator and its owner can ask of it outside a job."""
 
-import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,7 +14,7 @@ from veilboost.party.ledger import Ledger
 from veilboost.party.models import ModelStore
 from veilboost.party.policy import LiveConfig, check_release
 from veilboost.party.results import SCORE_FILES, Results
-from veilboost.party.tickets import Ticket
+from veilboost.party.tickets import Tickets
 from veilboost.services import api
 from veilboost.services.channels import Channels
 from veilboost.services.comparison import METRICS_FILE
@@ -26,7 +25,7 @@ from veilboost.services.logs import log
 from veilboost.services.members import DealerCaller
 from veilboost.services.names import split_version
 from veilboost.services.screening import SCREENING_FILE
-from veilboost.services.steps import Ask, Description, Order, TicketLookup
+from veilboost.services.steps import Description, Order
 
 _TIDY_SECONDS = 3600
 _RELEASED = (*SCORE_FILES, SCREENING_FILE, METRICS_FILE, CV_FILE)
@@ -45,8 +44,8 @@ class Party:
         self.results = Results(self.name, state)
         self.custody = Custody(config, self.models, self.results, self.ledger, self.audit)
         self.attempts = ActiveAttempts(self.name)
-        self.tickets: dict[str, Ticket] = {}
         self._dealer = DealerCaller(self.channels, self.name, identity.coordinator.name)
+        self.tickets = Tickets(self.name, self._dealer)
         self._closed = threading.Event()
 
     def start(self) -> None:
@@ -117,16 +116,7 @@ class Party:
         return own
 
     def lookup(self, request: api.LookupRequest, asked_by: str = OWNER) -> api.LookupResponse:
-        """The coordinator drives it, and is told only how many people it is for."""
-        ask = Ask(asked_by=asked_by, rows=request.count, ticket=secrets.token_hex(16))
-        ticket = self.tickets[ask.ticket] = Ticket(request.people)
-        try:
-            self._dealer.lookup(
-                TicketLookup(options=request.options, by_rows=bool(request.rows), ask=ask), ticket.fail
-            )
-            return ticket.wait()
-        finally:
-            del self.tickets[ask.ticket]
+        return self.tickets.lookup(request, asked_by)
 
     def decide_model(self, model: str, approve: bool) -> api.OwnModel:
         model = self.custody.find(model).id

@@ -19,8 +19,8 @@ TRAFFIC = Counter(
 )
 SCORED_ROWS = Counter("veilboost_scored_rows", "Rows scored.")
 TREE_SECONDS = Histogram("veilboost_tree_seconds", "Boosting rounds.", buckets=[4**n / 16 for n in range(8)])
-WAITING_LOOKUPS = Gauge("veilboost_waiting_lookups", "Lookups that the coordinator has yet to answer.")
-LOOKUP_SECONDS = Histogram("veilboost_lookup_seconds", "Lookups, as the coordinator times them.")
+WAITING_LOOKUPS = Gauge("veilboost_waiting_lookups", "Lookups that this member has yet to answer.")
+LOOKUP_SECONDS = Histogram("veilboost_lookup_seconds", "Lookups, as this member times them.")
 _DRIFT_LABELS = "model_id", "dataset", "kind", "column"
 DRIFT = {
     "stability": Gauge(

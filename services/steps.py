@@ -86,7 +86,7 @@ class Seal(Payload):
 
 
 class Ask(Payload):
-    """One request of a lookup. Its people come through the coordinator, or a ticket stands for them."""
+    """A lookup whose people come through the coordinator, or a ticket for some at the label party."""
 
     asked_by: str
     rows: int = Field(ge=0, le=api.MAX_LOOKUP_IDS)

@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, Self
 
@@ -11,7 +12,7 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from veilboost.services.config import Document, MemberConfig
 from veilboost.services.errors import ServiceError
-from veilboost.services.files import private_folder
+from veilboost.services.files import Signature, private_folder, signature
 from veilboost.services.names import Name
 
 DEFAULT_DAYS, MAX_DAYS = 90, 3650
@@ -88,13 +89,13 @@ class Tokens:
     def check(self, authorization: str) -> Token:
         """Raise unless this header value is `Bearer` and a live token."""
         scheme, _, text = authorization.partition(" ")
-        if scheme.lower() != "bearer" or not (path := self._path(text.strip())).exists():
+        if scheme.lower() != "bearer" or not (version := signature(path := self._path(text.strip()))):
             raise ServiceError(
                 "unauthenticated",
                 f"send a live token as 'Authorization: Bearer TOKEN'; {self._maker} makes one with "
                 f"`veilboost tokens create NAME{self._options}`",
             )
-        if (token := Token.load(path)).expired:
+        if (token := _load(path, version)).expired:
             raise ServiceError(
                 "unauthenticated",
                 f"the token {token.name} expired on {token.expires:%Y-%m-%d}; {self._maker} renews "
@@ -110,6 +111,11 @@ class Tokens:
 
     def _path(self, text: str) -> Path:
         return self._folder / f"{hashlib.sha256(text.encode(errors='replace')).hexdigest()}.token"
+
+
+@lru_cache(256)
+def _load(path: Path, _: Signature) -> Token:
+    return Token.load(path)
 
 
 def _after(days: int) -> datetime:

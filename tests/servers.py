@@ -163,8 +163,8 @@ class Cluster:
         lines = map(json.loads, (self.config(name).state / "audit.jsonl").read_text().splitlines())
         return [line for line in lines if line["job"] == job]
 
-    def waiting_lookups(self):
-        page = httpx.get(f"http://{self.metrics}", trust_env=False).text
+    def waiting_lookups(self, member=HUB):
+        page = httpx.get(f"http://{self.config(member).metrics}", trust_env=False).text
         return float(re.search(r"(?m)^veilboost_waiting_lookups (.*)", page)[1])
 
     def jobs_charged(self, party):

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.disclosure.codes import CodedScores
-from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.features import Feature
 from veilboost.boosting.prediction import Scores
 from veilboost.party.alignment import Tagger, read
@@ -19,7 +18,7 @@ from veilboost.party.attempt import PartyAttempt
 from veilboost.party.jobs.score import Scorer, open_scoring
 from veilboost.party.policy import permitted_datasets
 from veilboost.party.tables import Table
-from veilboost.party.tables.rows import read_rows, stack
+from veilboost.party.tables.rows import read_requests
 from veilboost.party.tickets import Ticket
 from veilboost.services import api
 from veilboost.services.errors import ServiceError
@@ -94,12 +93,10 @@ class _Batch:
         features: Sequence[Feature],
     ) -> None:
         self._attempt, self._features, self._spec = attempt, features, spec
-        # The owner of a ticket that is gone has stopped waiting.
         self._tickets = [
-            Ticket(ask.people)
-            if spec.released
-            else attempt.party.tickets.get(ask.ticket, Ticket(api.People()))
+            ticket
             for ask in asks
+            for ticket in ([Ticket(ask.people)] if spec.released else attempt.party.tickets.of(ask))
         ]
         if table is None:
             self.table = self._read()
@@ -138,12 +135,8 @@ class _Batch:
         return tuple(answers) if self._spec.released else ()
 
     def _read(self) -> Table:
-        """Each request alone, so that one caller's dates do not settle how another's are read."""
         party, [dataset] = self._attempt.party.name, self._attempt.admission.datasets
-        tables = [read_rows(dataset, [], self._features)]
-        for ticket in self._tickets:
-            try:
-                tables.append(read_rows(dataset, ticket.people.rows, self._features))
-            except OwnDataError as error:  # it quotes the request, and goes back to whoever sent that
-                ticket.failure = api.Failure(code="data", message=error.detail, party=party)
-        return stack(tables)
+        table, errors = read_requests(dataset, [one.people.rows for one in self._tickets], self._features)
+        for number, error in errors.items():  # it quotes the request, and goes back to whoever sent that
+            self._tickets[number].failure = api.Failure(code="data", message=error.detail, party=party)
+        return table

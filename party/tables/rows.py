@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from veilboost.boosting.data import Column, Floats
+from veilboost.boosting.data import Column, Floats, Notation
 from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.features import Feature, category_codes
 from veilboost.party.tables.assembly import assemble
@@ -25,16 +25,55 @@ from veilboost.party.tables.table import Table
 from veilboost.party.tables.text import normalise, shown
 from veilboost.party.tables.text_column import TextColumn
 
+Rows = Sequence[Mapping[str, Any]]
+
 _REQUEST = File(Path("the request"), "text")
 # Only dates need DuckDB, and a connection takes longer to open than a lookup may.
 _database, _database_lock = cache(new_database), threading.Lock()
 
 
-def read_rows(config: DatasetConfig, rows: Sequence[Mapping[str, Any]], features: Sequence[Feature]) -> Table:
+def read_requests(
+    config: DatasetConfig, requests: Sequence[Rows], features: Sequence[Feature]
+) -> tuple[Table, dict[int, OwnDataError]]:
+    """One table of the requests that can be read, and the others' errors by number.
+
+    A text is read in the light of the cells around it, so each request is read alone. Only a column in which
+    all have JSON numbers or null is read for all at once, since those mean the same in any company.
+    """
+    everyone = [row for rows in requests for row in rows]
+    keys = set[str]().union(*everyone)
+    unambiguous = len({normalise(key).casefold() for key in keys}) == len(keys)
+
+    def is_plain(one: Feature) -> bool:
+        cells = [row.get(one.name, "") for row in everyone]
+        return (
+            unambiguous
+            and _takes_numbers(one.notation)
+            and one.categories is None
+            and all(cell is None or _is_number(cell) for cell in cells)
+        )
+
+    plain = list(filter(is_plain, features))
+    names = {one.name for one in plain}
+    others = [one for one in features if one.name not in names]
+    tables, errors, accepted = [read_rows(config, [], others)], {}, list[Mapping[str, Any]]()
+    for number, rows in enumerate(requests):
+        try:
+            tables.append(read_rows(config, rows, others))
+            accepted += rows
+        except OwnDataError as error:
+            errors[number] = error
+    table, shard = _stack(tables), _RowsShard(config, accepted, plain)
+    wanted = (one for one in select([shard], plain, False, False, ()) if one.trained)
+    columns = {
+        one.name: one for one in (*table.columns, *(_read(one, _RowsCells(shard), shard) for one in wanted))
+    }
+    return replace(table, columns=[columns[one.name] for one in features]), errors
+
+
+def read_rows(config: DatasetConfig, rows: Rows, features: Sequence[Feature]) -> Table:
     """IDs may repeat. A JSON number is read as a number in Parquet is, and null is missing."""
-    needed = [*config.key_columns, *config.base_margin, *(feature.name for feature in features)]
-    scan = Scan(_database(), config, {one.name: one.notation for one in features})
-    shard = _RowsShard(scan, rows, needed)
+    shard = _RowsShard(config, rows, features, list(rows[0]) if rows else None)
     cells = _RowsCells(shard)
     columns = {one: _read(one, cells, shard) for one in select([shard], features, False, False, ())}
     keys = {name: shard.texts(shard.position(name, "an ID")) for name in config.key_columns}
@@ -46,9 +85,7 @@ def read_rows(config: DatasetConfig, rows: Sequence[Mapping[str, Any]], features
     return table
 
 
-def stack(tables: Sequence[Table]) -> Table:
-    """One table of several requests. Each was read alone, so that none bears on how another is read."""
-
+def _stack(tables: Sequence[Table]) -> Table:
     def column(parts: Sequence[Column]) -> Column:
         if parts[0].categories is None:
             return replace(parts[0], values=np.concatenate([part.values for part in parts]))
@@ -69,11 +106,19 @@ def stack(tables: Sequence[Table]) -> Table:
     )
 
 
+def _takes_numbers(notation: Notation) -> bool:
+    return notation.kind != "date" and fits("", notation.unit)
+
+
+def _is_number(cell: object) -> bool:
+    return (type(cell) is int or type(cell) is float) and abs(cell) <= LARGEST
+
+
 def _read(request: ColumnRequest, cells: "_RowsCells", shard: "_RowsShard") -> Column:
     (position,), notation = request.positions, request.notation
     values = shard.values(position)
-    plain = not request.categorical and notation.kind != "date" and fits("", notation.unit)
-    typed = [plain and type(value) in (int, float) and abs(value) <= LARGEST for value in values]
+    plain = not request.categorical and _takes_numbers(notation)
+    typed = [plain and _is_number(value) for value in values]
     numbers = np.array([value if own else np.nan for value, own in zip(values, typed, strict=True)], float)
     column = finish(request, numbers, notation, [shard])
     texts = ["" if own or value is None else str(value) for value, own in zip(values, typed, strict=True)]
@@ -87,8 +132,14 @@ def _read(request: ColumnRequest, cells: "_RowsCells", shard: "_RowsShard") -> C
 
 
 class _RowsShard(Shard):
-    def __init__(self, scan: Scan, rows: Sequence[Mapping[str, Any]], needed: list[str]) -> None:
-        self._keys, self.rows = list(rows[0]) if rows else list(dict.fromkeys(needed)), rows
+    def __init__(
+        self, config: DatasetConfig, rows: Rows, features: Sequence[Feature], keys: list[str] | None = None
+    ) -> None:
+        """Without `keys`, it has the columns that are needed."""
+        notations = {one.name: one.notation for one in features}
+        needed = dict.fromkeys([*config.key_columns, *config.base_margin, *notations])
+        self._keys, self.rows = list(needed) if keys is None else keys, rows
+        scan = Scan(_database(), config, notations)
         super().__init__(scan, _REQUEST, list(map(normalise, self._keys)))
 
     def values(self, position: int) -> list[Any]:

@@ -3,6 +3,7 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import numpy as np
@@ -13,6 +14,7 @@ from tests.faults.traps import trap
 from tests.servers import HUB, Cluster, People, eventually
 from tests.wrapped import PatchableChild, give_orders, order
 from veilboost.services.api import LookupRequest, TrainRequest
+from veilboost.services.children import ReservedPort
 
 PEOPLE = People(("bank", "telco"))
 PAIR = ["bank/a", "telco/a"]
@@ -23,8 +25,11 @@ def pair(tmp_path_factory):
     cluster = Cluster(tmp_path_factory.mktemp("limits"), ("bank", "telco"), child=PatchableChild)
     for member in cluster.cards:
         give_orders(cluster, member)
+    metrics = ReservedPort()
+    cluster.config("bank").model_copy(update={"metrics": metrics.address}).write(cluster.path("bank"))
     headers = {"Authorization": f"Bearer {cluster.token}"}
     with (
+        closing(metrics),
         cluster,
         httpx.Client(
             base_url=f"http://{cluster.rest}/v1", headers=headers, timeout=60, trust_env=False
@@ -125,7 +130,7 @@ def test_waiting_lookups_share_a_pass_and_a_bad_one_fails_alone(pair, tmp_path):
             answers = [pool.submit(ask, rows[0])]
             eventually(marker.exists)
             answers += [pool.submit(ask, row) for row in [*rows[1:], rows[0] | {"bank_first": "many"}]]
-            eventually(lambda: pair.waiting_lookups() == 13)
+            eventually(lambda: pair.waiting_lookups("bank") == 13)
         finally:
             marker.unlink(missing_ok=True)
     assert [answer.result() for answer in answers[:12]] == alone

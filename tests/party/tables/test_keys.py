@@ -7,7 +7,7 @@ import pytest
 
 from tests.party.tables.support import cells, features_of
 from veilboost.boosting.errors import OwnDataError
-from veilboost.party.tables.rows import read_rows, stack
+from veilboost.party.tables.rows import read_requests, read_rows
 from veilboost.party.tables.scores import ScoreSheet
 
 LOANS = (
@@ -58,14 +58,19 @@ def ask(read):
     content = "id;sum;day;town;flag;rate\na;1.234,5;31/01/2024;Bern;true;5%\nb;-9;01/02/2024;Genf;false;6%\n"
     table = read(content, missing=-9)
     usual = {"id": "a", "sum": 1, "day": None, "town": "Bern", "flag": True, "rate": "5%"}
-    return lambda *rows: read_rows(table.config, [usual | row for row in rows], features_of(table))
+
+    def ask(*requests):
+        filled = [[usual | row for row in rows] for rows in requests]
+        return read_requests(table.config, filled, features_of(table))
+
+    return ask
 
 
 def test_a_request_is_read_as_a_file_is(ask):
-    first = ask({"sum": 1.125, "day": "01/02/2024", "town": "GENF", "flag": 0}, {"sum": -9, "town": None})
-    second = ask({"id": 7, "sum": "1.125", "day": "2024-02-01T08:00:00+02:00", "more": []})
-    table = stack([ask(), first, second])
-    assert table.ids.tolist() == ["a", "a", "7"]
+    first = [{"sum": 1.125, "day": "01/02/2024", "town": "GENF", "flag": 0}, {"sum": -9, "town": None}]
+    second = [{"id": 7, "sum": "1.125", "day": "2024-02-01T08:00:00+02:00", "more": []}]
+    table, errors = ask([], first, second)
+    assert not errors and table.ids.tolist() == ["a", "a", "7"]
     assert list(map(cells, table.columns)) == [
         [1.125, None, 1125],
         [45323, None, 45323.25],
@@ -76,16 +81,31 @@ def test_a_request_is_read_as_a_file_is(ask):
 
 
 def test_json_numbers_among_texts_keep_their_decimal_point(ask):
-    assert cells(ask({"sum": 1.125}, {"sum": "1.125"}).columns[0]) == [1.125, 1125]
+    assert cells(ask([{"sum": 1.125}, {"sum": "1.125"}])[0].columns[0]) == [1.125, 1125]
+
+
+def test_no_request_changes_how_another_is_read(ask):
+    rows = [{"sum": value} for value in (2.5, -9, None, 0, True, 1e39, "1.125", "1.5", "much")]
+    rows += [{"day": "01/02/2024"}, {"day": "02/13/2024"}, {"flag": 1}, {"flag": "maybe"}, {"town": "Thun"}]
+    rows += [{"id": None}, {"sum ": 2}, {"ID": 1}]
+
+    def outcome(*chosen):
+        table, errors = ask(*([row] for row in chosen))
+        read = iter(zip(*map(cells, table.columns), strict=True))
+        return [errors[number].detail if number in errors else next(read) for number in range(len(chosen))]
+
+    alone = [outcome(row)[0] for row in rows]
+    assert [one[0] for one in alone[:4]] == [2.5, None, None, 0]
+    for chosen in np.random.default_rng(0).integers(len(rows), size=(40, 3)):
+        assert outcome(*(rows[number] for number in chosen)) == [alone[number] for number in chosen]
 
 
 @pytest.mark.parametrize(
     "row", [{"sum": "much"}, {"sum": 10**400}, {"sum": [1]}, {"rate": 0.05}, {"day": 5}, {"id": None}]
 )
 def test_a_bad_value_in_a_request_is_named(ask, row):
-    with pytest.raises(OwnDataError) as caught:
-        ask({}, row)
-    assert repr(*row) in caught.value.detail and "row 2" in caught.value.detail
+    table, errors = ask([{}], [{}, row])
+    assert len(table) == 1 and repr(*row) in errors[1].detail and "row 2" in errors[1].detail
 
 
 def test_a_misspelt_or_absent_column_in_a_request_is_named(read):
