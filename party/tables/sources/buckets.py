@@ -75,14 +75,16 @@ class _Bucket:
 
     def objects(self) -> list[tuple[str, int, str | None]]:
         """The key, size and ETag of each of the data set's objects. A Delta table's are those of its log."""
-        with suppress(FileNotFoundError):
-            if self.path.name:
-                return _described([self._store.head(str(self.path))])
+        from obstore.exceptions import PermissionDeniedError
+
+        # Keys that open a folder alone may not ask for an object of its name.
+        with suppress(FileNotFoundError, PermissionDeniedError):
+            if self.path.name and (one := self._store.head(str(self.path)))["size"]:
+                return _described([one])
         if log := self._under(self.log):
             return _described(log)
         fixed = PurePosixPath(re.sub(r"[^/]*[*?[].*", "", str(self.path)))
         found = self._under(fixed)
-        self._refuse_table_formats(fixed, found)
         wanted = [
             one
             for one in found
@@ -93,6 +95,7 @@ class _Bucket:
             raise OwnDataError(
                 UNREADABLE, f"There is nothing at {self._address}. Check the data set's `path`."
             )
+        self._refuse_table_formats(fixed, found, wanted)
         return _described(wanted)
 
     def copy(self, objects: list[tuple[str, int, str | None]], folder: Path) -> Path:
@@ -115,18 +118,21 @@ class _Bucket:
         """An empty object holds no rows, and may stand for a folder."""
         return [one for one in self._store.list("/".join(folder.parts)).collect() if one["size"]]
 
-    def _refuse_table_formats(self, folder: PurePosixPath, found: list["ObjectMeta"]) -> None:
+    def _refuse_table_formats(
+        self, folder: PurePosixPath, found: list["ObjectMeta"], wanted: list["ObjectMeta"]
+    ) -> None:
         from obstore.exceptions import BaseError
 
+        holders = {above for one in wanted for above in PurePosixPath(one["path"]).parents}
         for log, kind in LOGS.items():
-            keys = [one["path"] for one in found]
             for above in folder.parents:
                 with suppress(BaseError):  # The owner's keys may open this folder alone.
-                    keys += [one["path"] for one in self._under(above / log)]
-            for key in keys:
-                if log in (parts := key.split("/")):
-                    table = "/".join([self.name, *parts[: parts.index(log)]])
-                    raise OwnDataError(UNREADABLE, f"s3://{table} is a {kind}.")
+                    found = found + self._under(above / log)
+            logs = {
+                above for one in found for above in PurePosixPath(one["path"]).parents if above.name == log
+            }
+            for table in sorted(holders & {one.parent for one in logs}):
+                raise OwnDataError(UNREADABLE, f"s3://{self.name / table} is a {kind}.")
 
 
 def _described(objects: list["ObjectMeta"]) -> list[tuple[str, int, str | None]]:

@@ -44,6 +44,8 @@ def excel(scan: Scan, file: File) -> ArrowShard:
         for number, row in enumerate(zip(*columns, strict=True)):
             if name_positions(config.id[0], names := [normalise(cell or "") for cell in row]):
                 rows = book.load_sheet(found[0], header_row=number, schema_sample_rows=None)
+                left = top.selected_columns[0].absolute_index  # A title may stand beside the table's columns.
+                names = [names[column.absolute_index - left] for column in rows.selected_columns]
                 return ArrowShard(scan, file, rows, names, number + 2)
     raise OwnDataError(
         MISSING_COLUMN, f"{file} has no ID column {shown(config.id[0])}. Name it in the `id` setting."

@@ -43,7 +43,7 @@ def write_book(path, **sheets):
         for name, rows in sheets.items():
             sheet = book.add_worksheet(name)
             for number, row in enumerate(rows):
-                sheet.write_row(number, 1, row)
+                sheet.write_row(number, int(row != ["Loans"]), row)  # A title stands further left.
     return {"path": path}
 
 
@@ -308,6 +308,8 @@ def test_a_delta_table_has_its_current_rows_alone(tmp_path):
 def test_the_files_of_a_delta_table_in_a_bucket_are_refused(minio, key):
     write_deltalake("s3://lake/d/t", TABLE, partition_by="part", mode="ignore", storage_options=minio.options)
     assert "s3://lake/d/t is a Delta table" in problem(minio.dataset(f"d{key}"))
+    minio.store.put("d/beside.csv", b"id\n1\n")
+    assert len(table_of(minio.dataset("d/*.csv"))) == 1
 
 
 def test_a_sheet_as_people_keep_it(tmp_path):
