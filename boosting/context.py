@@ -29,6 +29,9 @@ class Context:
     left_rows: PrivateMatrix  # The rows that each candidate sends left, as bits.
     blocks: Blocks
     holds_labels: bool
+    sample: NDArray[np.intp] | None = (
+        None  # If `candidates` and `blocks` cover only some rows, their numbers.
+    )
 
     def by_feature(self, flags: NDArray[np.bool_]) -> Bits:
         """Each party's private flags for its features (..., features), as bits for all candidates."""

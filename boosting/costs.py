@@ -11,6 +11,7 @@ from veilboost.boosting.plans import Estimate, ScoringPlan, TrainingPlan
 from veilboost.boosting.precision import Precision
 from veilboost.boosting.prediction import BATCH_BITS, is_lookup
 from veilboost.boosting.search import ENTRIES_AT_ONCE
+from veilboost.boosting.subsample import sample_alone_pays, sample_size
 from veilboost.mpc.subset_sums import ROW_ALIGNMENT
 
 _BUFFER_BYTES = 64 << 20  # For the links, and for what the allocator holds on to.
@@ -47,8 +48,9 @@ def _estimate_model(plan: TrainingPlan) -> Estimate:
     parties, candidates, shape = len(plan.candidates), sum(plan.candidates), plan.shape
     scheme, rows = Precision.of(plan).scheme, plan.rows + sum(plan.evaluation_rows)
     matrices, left_rows = candidates * scheme.degree * 8, rows * candidates // 8
+    matrices *= 1 + sample_alone_pays(plan)
     kept = rows * (
-        (128 + 200 * len(plan.metrics)) * shape.outputs + shape.leaves * shape.trees_per_round // 4
+        (240 + 200 * len(plan.metrics)) * shape.outputs + shape.leaves * shape.trees_per_round // 4
     )
     # Rows and candidates go through the protocols a bounded number at a time.
     width = max(shape.leaves * shape.leaf_size, 16 * shape.outputs)
@@ -78,7 +80,7 @@ def _estimate_model(plan: TrainingPlan) -> Estimate:
 def _candidate_bytes(plan: TrainingPlan) -> int:
     """The traffic of the split search between two parties, for each candidate and node."""
     params = plan.params
-    search = 1350 if plan.monotone or params.max_step else 560
+    search = 1250 if plan.monotone or params.max_step else 560
     if plan.fits_candidates:
         search = 4500 * plan.shape.leaf_size
     return search + (700 + 40 * partition_width(params)) * bool(params.max_cat_to_onehot)
@@ -89,14 +91,18 @@ def _round_traffic(plan: TrainingPlan) -> float:
     params, shape = plan.params, plan.shape
     layers = params.max_depth if params.growing_mode == "layer_by_layer" else 1
     per_output = objective_class(params.objective).gradient_bytes + 250 * plan.weighted
-    per_leaf = 1.3 + 3.5 * Precision.of(plan).scheme.ring.bytes
-    per_leaf_output = 90 * layers + per_leaf * shape.leaves * min(layers, 2)
-    per_row = shape.outputs * (per_output * layers + per_leaf_output * shape.parallel_trees)
+    scheme, alone = Precision.of(plan).scheme, sample_alone_pays(plan)
+    per_tree = (1 + 3.1 * scheme.ring.bytes) * shape.leaves * min(layers, 2)
+    summed = (per_output * layers + per_tree * shape.parallel_trees) * (
+        sample_size(plan) if alone else plan.rows
+    )
+    by_rows = shape.outputs * (summed + 75 * layers * shape.parallel_trees * plan.rows)
+    setup = alone * sum(plan.candidates) * scheme.degree * scheme.ring.bytes
     search = shape.trees_per_round * shape.leaves * (sum(plan.candidates) * _candidate_bytes(plan) + 28_000)
     judged = plan.rows + sum(plan.evaluation_rows)
     # Dart scores the trees that it drops twice, and on average drops a share of half the model.
     rescored = shape.outputs * (0.72 * shape.leaves + 38) * params.rounds * params.rate_drop
-    return plan.rows * per_row + search + judged * (400 * len(plan.metrics) * shape.outputs + rescored)
+    return by_rows + setup + search + judged * (400 * len(plan.metrics) * shape.outputs + rescored)
 
 
 def estimate_scoring(

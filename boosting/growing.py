@@ -40,6 +40,7 @@ class Grower:
             self._rules.append(self._partitions)
         self._search = Search(context, self._fitter, self._monotone)
         self.rows = RowPartition(context.session, context.blocks)
+        self.go_left: list[Bits] = []  # Of all rows, if `rows` has only a sample.
         self._splits: list[Words] = []
         self._divides: list[Bits] = []
         self._totals: list[Shared] = []
@@ -100,7 +101,11 @@ class Grower:
         )
         self._splits.append(fold(unpack(marks.words, marks.count), context.stage.block))
         self._divides.append(choice.divides)
-        self.rows.split(selection.of(context.left_rows))
+        go_left, sample = selection.of(context.left_rows), context.sample
+        if sample is not None:
+            self.go_left.append(go_left)
+            go_left = go_left.rearranged(lambda flags: flags.take(sample, axis=1))
+        self.rows.split(go_left)
 
     def _fit(self, depths: slice) -> Fit:
         limits = (

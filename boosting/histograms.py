@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from veilboost.boosting.blocks import Blocks
+from veilboost.boosting.blocks import Blocks, in_block
 from veilboost.boosting.leaves import children
 from veilboost.mpc.beaver import Factor
 from veilboost.mpc.bits import Bits
@@ -58,8 +58,7 @@ class RowPartition:
 
     def last_split(self, block: int) -> tuple[Bits, Bits]:
         """Of a block that has not taken it yet: the rows in each node, and those that each sends left."""
-        members, rows = self._members[block], self._blocks.rows[block]
-        return members, members.holding(self._go_left.words[:, rows.start // 64 : -(-rows.stop // 64)])
+        return self._members[block], in_block(self._go_left, self._blocks.rows[block])
 
     def members(self, block: int) -> Bits:
         """(nodes, rows)"""

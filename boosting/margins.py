@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from veilboost.boosting.blocks import Blocks
 from veilboost.boosting.data import Targets
@@ -62,6 +63,18 @@ class Margins:
 
     def activate(self) -> list[Activation]:
         return self.blocks.map(lambda block: self._objective.activate(self.by_block[block]))
+
+    def activate_some(self, rows: NDArray[np.intp], blocks: Blocks) -> list[Activation]:
+        """For these rows only, in blocks of their own."""
+
+        def taken(parts: list[Shared]) -> list[Shared]:
+            whole = Shared.concatenate(parts, axis=-1)
+            return [whole[..., rows[some]] for some in blocks.rows]
+
+        margins = taken(self.by_block)
+        if sigmoids := [one.sigmoid for one in self.activations or () if one.sigmoid]:
+            return list(map(Activation, margins, taken(sigmoids)))
+        return blocks.map(lambda block: self._objective.activate(margins[block]), 16 * len(margins[0]))
 
     def functions(self, metric: Metric, activations: list[Activation], block: int) -> list[Shared]:
         truth = next(iter(self.samples.values())).truth

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from veilboost.boosting.blocks import in_block
 from veilboost.boosting.context import Context
 from veilboost.boosting.data import Targets
 from veilboost.boosting.errors import RangeError
@@ -15,8 +16,8 @@ from veilboost.boosting.model import ModelPart, Trees
 from veilboost.boosting.objectives.base import Gradients, Objective
 from veilboost.boosting.precision import MARGIN_POINT, MAX_LEAF
 from veilboost.boosting.rules.cap import ColumnCap
-from veilboost.boosting.sampling import RowSampler
 from veilboost.boosting.scaling import LabelInputs
+from veilboost.boosting.subsample import RowSampler, sample_alone_pays
 from veilboost.mpc.bits import Bits
 from veilboost.mpc.lookup import tabulate
 from veilboost.mpc.rings import NARROW, unpack
@@ -40,9 +41,7 @@ class RoundGrower:
         self._penalties = self._labels.penalties()
         params = context.plan.params
         self._cap = ColumnCap(context, model) if params.max_columns else None
-        self._sampler = (
-            RowSampler(targets, params.seed, params.subsample) if targets and params.subsample < 1 else None
-        )
+        self._sampler = RowSampler(context, targets) if params.subsample < 1 else None
 
     def grow(self, number: int, dart_weight: float) -> Trees:
         """Grow the trees of this round, and add them to the training rows' margins."""
@@ -50,6 +49,8 @@ class RoundGrower:
         shape, params = plan.shape, plan.params
         trees = range(number * shape.trees_per_round, (number + 1) * shape.trees_per_round)
         groups = [shape.group_of(tree) for tree in trees]
+        if self._sampler and sample_alone_pays(plan):
+            context = self._sampler.alone(trees[0])
         growers = [
             Grower(context, self._penalties[group], tree, self._cap)
             for tree, group in zip(trees, groups, strict=True)
@@ -58,7 +59,7 @@ class RoundGrower:
         layer = 1 if params.growing_mode == "layer_by_layer" else params.max_depth
         diverged = Bits.public(context.session, [False])
         for depth in range(0, params.max_depth, layer):
-            weights, checks = self._deepen(growers, trees, range(depth, depth + layer))
+            weights, checks = self._deepen(context, growers, trees, range(depth, depth + layer))
             shrunk = weights.scaled(params.eta / params.num_parallel_tree, _SHRINKAGE_BITS)
             tables, additive, large_leaves = self._finish(weights, shrunk, dart_weight)
             leaves = LeafTables(context.session, shape, trees, tables[None])
@@ -87,14 +88,17 @@ class RoundGrower:
         ]
         return Trees.combine(np.stack, parts)
 
-    def _deepen(self, growers: list[Grower], trees: range, depths: range) -> tuple[Shared, list[Bits]]:
+    def _deepen(
+        self, context: Context, growers: list[Grower], trees: range, depths: range
+    ) -> tuple[Shared, list[Bits]]:
         """The weights (trees, leaf size, leaves), and bits that are set if the gradients were too large."""
-        context, plan, blocks = self._context, self._context.plan, self._context.blocks
+        plan, blocks, sample = context.plan, context.blocks, context.sample
+        sampled = [] if sample is None else self._margins.activate_some(sample, blocks)
 
         def gradients_of(block: int) -> Gradients:
-            found = self._objective.gradients(
-                self._margins.activation(block), self._labels.constants(blocks.rows[block])
-            )
+            rows = blocks.rows[block] if sample is None else sample[blocks.rows[block]]
+            activation = sampled[block] if sampled else self._margins.activation(block)
+            found = self._objective.gradients(activation, self._labels.constants(rows))
             return Gradients(found.pairs, None if found.mass is None else found.mass.sum(1))
 
         gradients = blocks.map(gradients_of, 16 * plan.outputs)
@@ -105,7 +109,9 @@ class RoundGrower:
             size = plan.shape.leaf_size
             first = plan.shape.group_of(trees[place]) * size
             pairs = [block.pairs[:, first : first + size] for block in gradients]
-            return growers[place].deepen(self._sample(pairs, trees[place]), depths)
+            if self._sampler and sample is None:
+                pairs = self._sampler.zeroed(trees[place], pairs)
+            return growers[place].deepen(pairs, depths)
 
         # Small trees wait on rounds, so several grow at once. Large ones would only take more memory.
         side_by_side = max(
@@ -114,16 +120,6 @@ class RoundGrower:
         return Shared.stack(
             context.session.map(deepen, range(len(trees)), 1 if self._cap else side_by_side)
         ), checks
-
-    def _sample(self, pairs: list[Shared], tree: int) -> list[Shared]:
-        """Rows that the label party leaves out get a private weight of zero."""
-        context, plan = self._context, self._context.plan
-        if plan.params.subsample == 1:
-            return pairs
-        chosen = self._sampler.rows(tree) if self._sampler else np.zeros(plan.rows, np.bool_)
-        return context.blocks.map(
-            lambda block: pairs[block] * Bits.input(context.session, chosen[context.blocks.rows[block]])
-        )
 
     def _finish(
         self, weights: Shared, shrunk: Shared, dart_weight: float
@@ -143,6 +139,9 @@ class RoundGrower:
         context = self._context
 
         def add(block: int) -> Shared:
+            if levels := growers[0].go_left:
+                turns = Bits.concatenate([in_block(level, context.blocks.rows[block]) for level in levels])
+                return margins[block] + tables.sum_by_splits(turns[None])[0]
             members, go_left = zip(*(grower.rows.last_split(block) for grower in growers), strict=True)
             return margins[block] + tables.sum_by_parents(Bits.stack(members), Bits.stack(go_left))[0]
 

@@ -11,27 +11,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from veilboost.boosting.data import Floats, Targets
+from veilboost.boosting.data import Floats
 
 
 def uniform(shape: tuple[int, ...], *key: object) -> Floats:
     """Numbers in [0, 1) that depend on the key alone."""
     words = np.frombuffer(hashlib.shake_128(repr(key).encode()).digest(4 * math.prod(shape)), "<u4")
     return np.ldexp(words.astype(np.float64), -32).reshape(shape)
-
-
-class RowSampler:
-    """The label party's choice of rows for each tree, whatever order the rows are in."""
-
-    def __init__(self, targets: Targets, seed: int, share: float) -> None:
-        rows = targets.labels.shape[1]
-        order = np.arange(rows) if targets.keys is None else np.argsort(targets.keys)
-        self._rank = np.argsort(order)
-        self._key = seed, hashlib.sha256(targets.labels[:, order].tobytes()).hexdigest()
-        self._share = share
-
-    def rows(self, tree: int) -> NDArray[np.bool_]:
-        return (uniform(self._rank.shape, "rows", self._key, tree) < self._share)[self._rank]
 
 
 def narrow_down(available: NDArray[np.bool_], share: float, *key: object) -> NDArray[np.bool_]:

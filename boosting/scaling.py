@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
 import numpy as np
+from numpy.typing import NDArray
 
 from veilboost.boosting.data import Floats, Targets
 from veilboost.boosting.errors import OwnDataError
@@ -89,7 +90,7 @@ class LabelInputs:
             unit = np.broadcast_to(self._encoding.weight_unit, scale.shape)
             self.factors = 1 / np.stack([unit * scale, unit])[:, :: plan.shape.leaf_size, 0]
 
-    def constants(self, rows: slice) -> list[Shared]:
+    def constants(self, rows: slice | NDArray[np.intp]) -> list[Shared]:
         plan = self._objective.plan
         return [
             Shared.input(

@@ -109,12 +109,12 @@ class Lattice:
 
     def sum_rows(self, buckets: NDArray[np.uint16], count: int) -> Words:
         """The sum of the rows of A in each of `count` buckets, given the bucket of each row."""
-        degree = self._degree
+        degree, blocks = self._degree, -(-len(buckets) // self._degree)
         sums = np.zeros((count, degree), np.uint64)
         members = np.empty((count, degree // 2), np.complex128)
-        for first in range(0, len(self._spectra), _BLOCKS_PER_SUM):
+        for first in range(0, blocks, _BLOCKS_PER_SUM):
             total = np.zeros((count, 2, degree // 2), np.complex128)
-            for block in range(first, min(first + _BLOCKS_PER_SUM, len(self._spectra))):
+            for block in range(first, min(first + _BLOCKS_PER_SUM, blocks)):
                 check_stop()
                 members.fill(0)
                 _mark_members(buckets[block * degree : (block + 1) * degree], self._twist, members)

@@ -16,7 +16,8 @@ The results carry the noise C·E. From enough of them an owner could solve for S
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -62,12 +63,10 @@ class _Masks:
         self._ring, self._degree, self._sizes = scheme.ring, scheme.degree, sizes
         self.matrices: list[Words] = []
 
-    def draw_matrices(self, source: Source) -> Words:
-        """Returns the seed of A."""
+    def draw_matrices(self, source: Source) -> None:
         self.matrices = [
             source.owned(owner, self._ring, (size, self._degree)) for owner, size in enumerate(self._sizes)
         ]
-        return source.uniform(NARROW, (SEED_WORDS,))
 
     def draw_secrets(self, source: Source, columns: int) -> tuple[list[Words], Words]:
         """The parts of S that are known here, in party order, and U·S."""
@@ -94,20 +93,41 @@ class PrivateSubsets:
     ) -> None:
         self.session, self.ring = session, scheme.ring
         self.total = sum(sizes)
-        self._own = own
+        self._scheme, self._sizes, self._own = scheme, sizes, own
         self.first = sum(sizes[: session.index or 0])  # The number of this party's first subset.
         self._first_buckets = np.cumsum([0, *own.bucket_counts])
         if session.parties == 1:  # Alone, a party has the values themselves, and needs no masks.
             return
-        self._masks = _Masks(scheme, sizes)
-        seed = session.draw(self._masks.draw_matrices)
+        seed = session.draw(Mask(NARROW, (SEED_WORDS,)).draw)
         (opened,) = session.open(NARROW, seed)
         self._lattice = Lattice(scheme, seed if session.index is None else opened, rows)
-        if session.index is None:
-            return
-        # A party has no further use for U, so its array becomes C·A - U.
-        matrices, self._masks.matrices = self._masks.matrices, []
-        hidden = np.negative(matrices[session.index], out=matrices[session.index])
+        self._publish()
+
+    def of_rows(self, rows: NDArray[np.intp]) -> "PrivateSubsets":
+        """The same subsets of only these rows, which every party knows. It repeats the set-up, with a new U."""
+        fewer = copy(self)
+        if len(self._own.buckets):
+            fewer._own = replace(self._own, buckets=self._own.buckets.take(rows, axis=1))
+        if self.session.parties > 1:
+            fewer._publish()
+        return fewer
+
+    def _publish(self) -> None:
+        session = self.session
+        self._masks = _Masks(self._scheme, self._sizes)
+        session.draw(self._masks.draw_matrices)
+        matrices = self._masks.matrices
+        if session.index is not None:
+            self._masks.matrices = []
+            self._hide(matrices[session.index])
+        self._published = session.map(
+            lambda owner: session.publish(owner, self.ring, matrices[owner]), range(session.parties)
+        )
+
+    def _hide(self, hidden: Words) -> None:
+        """A party has no further use for U, so its array becomes C·A - U."""
+        own = self._own
+        np.negative(hidden, out=hidden)
 
         def add_groupings(some: slice) -> None:
             for grouping in range(some.start, some.stop):
@@ -116,10 +136,7 @@ class PrivateSubsets:
                     sums = self._lattice.sum_rows(own.buckets[grouping], own.bucket_counts[grouping])
                     hidden[chosen] += self._lattice.rounded(own.fold(chosen, 0, sums))
 
-        in_parallel(add_groupings, len(own.buckets), work=rows * self._first_buckets[-1])
-        self._published = session.map(
-            lambda owner: session.publish(owner, self.ring, matrices[owner]), range(session.parties)
-        )
+        in_parallel(add_groupings, len(own.buckets), work=own.buckets.shape[1] * self._first_buckets[-1])
 
     def placed(self, own: NDArray[Any]) -> NDArray[Any]:
         """Values for this party's subsets (..., own) at their place among zeros (..., total), to be input."""

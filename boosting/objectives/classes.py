@@ -30,7 +30,7 @@ _LEAST_PROBABILITY = 1e-6
 class Logistic(Objective):
     label_range = "from 0 to 1"
     shares_first_margin = True
-    gradient_bytes = 285
+    gradient_bytes = 275
     largest_exported_margin = 2.0
 
     @staticmethod

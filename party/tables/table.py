@@ -105,7 +105,9 @@ class Table:
             classes=classes,
         )
         outputs = len(targets.classes or ()) if params.multiclass else len(targets.labels)
-        keys = self.digests[rows].view(np.uint64)[::2]
+        # Partners are told each tree's sample. To test a guessed ID against it, they would need every ID.
+        halves = self.digests.view(np.uint64)
+        keys = halves[::2][rows] ^ np.bitwise_xor.reduce(halves[1::2])
         persons = np.unique(self.persons[rows], return_inverse=True)[1]
         return replace(targets, base_margin=self.base_margin(rows, outputs), keys=keys, persons=persons)
 

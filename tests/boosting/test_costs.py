@@ -20,7 +20,12 @@ def assert_follows(estimate, memory, traffic):
 
 @pytest.mark.parametrize(
     ("rows", "columns", "more"),
-    [(30_000, 1, {}), (300, 15, {"max_depth": 4}), (5000, 3, {"parties": 3, "needs": {"monotone": True}})],
+    [
+        (30_000, 1, {}),
+        (30_000, 1, {"subsample": 0.3}),
+        (300, 15, {"max_depth": 4}),
+        (5000, 3, {"parties": 3, "needs": {"monotone": True}}),
+    ],
 )
 def test_training_costs_what_was_estimated(rows, columns, more):
     plan, *measured = measuring.training(rows, columns, **more)

@@ -25,6 +25,7 @@ from veilboost.mpc.randomness import SEED_WORDS
 OUTPUTS = {
     "range check": "everyone",
     "stopping": "everyone",
+    "sample": "everyone",
     "metrics": "label party",
     "best round": "label party",
     "scores": "label party",

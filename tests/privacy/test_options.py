@@ -24,6 +24,7 @@ CASES = (
         "class errors": EVERY_OPTION["softprob"] | {"eval_metric": ["merror"], "max_depth": 1},
         "continued": {"inherited_rounds": 1},
         "deep": EVERY_OPTION["binary"] | {"max_depth": 5},
+        "sample alone": EVERY_OPTION["binary"] | {"subsample": 0.05, "rows": 9001},
         "four parties": EVERY_OPTION["binary"] | {"parties": 4},
         "several blocks of rows": EVERY_OPTION["binary"] | {"rows": 16501},
     }

@@ -256,6 +256,10 @@ def test_the_keys_that_sampling_follows_do_not_depend_on_the_order_of_the_file(t
         keys.append(table.targets(np.array(rows), Params()).keys.tolist())
     assert keys[0] == keys[1]
     assert len(set(keys[0])) == 2
+    # Partners are told the samples, so a key must not follow from the IDs that take part.
+    (tmp_path / "c.csv").write_text("id,y\n1,5\n2,6\n3,7\n")
+    table = read_table(DatasetConfig(path=tmp_path / "c.csv", label="y"))
+    assert not set(table.targets(np.array([0, 1]), Params()).keys.tolist()) & set(keys[0])
 
 
 def test_a_withheld_column_is_never_a_feature(read):
