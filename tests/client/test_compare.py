@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 import veilboost
 from tests.browser import open_page
+from tests.extent import long
 from tests.servers import HUB
 from veilboost.services.tokens import Tokens
 
@@ -72,6 +73,7 @@ def test_what_is_released_names_no_column(cluster, models):
     assert set(released) == {"metrics", "partners", "holdout_mark"}
 
 
+@long
 def test_ticking_models_in_a_browser(cluster, models):
     home = f"http://{cluster.rest}/"
     assert httpx.get(f"{home}compare?model=stump", trust_env=False).status_code == 401
