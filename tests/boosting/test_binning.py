@@ -10,7 +10,7 @@ from veilboost.boosting.binning import bin_columns
 from veilboost.boosting.data import Column
 from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.params import Params
-from veilboost.mpc.rings import unpack
+from veilboost.mpc.rings import pack, unpack
 
 numbers = st.lists(st.floats(width=32) | st.integers(0, 3), min_size=1, max_size=150)
 codes = st.lists(st.integers(0, 11) | st.just(np.nan), min_size=1, max_size=150)
@@ -91,3 +91,12 @@ def test_too_many_candidates_are_refused_with_the_limit_and_no_fact_of_the_data(
     with pytest.raises(OwnDataError, match=r"too many candidate splits .*131,072; lower max_bin") as caught:
         bin_columns(columns, Params(max_bin=256))
     assert "132,600" in caught.value.detail and "132,600" not in caught.value.kind
+
+
+def test_rows_go_left_alike_however_many_are_asked_for():
+    values = np.random.default_rng(0).choice(np.array([0, 1, 2, np.nan], np.float32), 40_001)
+    binned = bin_columns([Column("x", values)], Params())
+    splits = binned.candidates
+    expected = np.where(np.isnan(values), splits.missing_left[:, None], values < splits.threshold[:, None])
+    for rows in (slice(0, 40_001), slice(64, 16_449), slice(7, 7)):
+        assert np.array_equal(splits.go_left(binned.values, rows), pack(expected[:, rows]))
