@@ -31,4 +31,5 @@ def narrow_down(available: NDArray[np.bool_], share: float, *key: object) -> NDA
 
 
 def private_key(names: Sequence[str], thresholds: NDArray[np.float32]) -> str:
-    return hashlib.sha256(repr(list(names)).encode() + thresholds.tobytes()).hexdigest()
+    """Adding 0 makes -0 into 0. Which of them a column's cut is depends on the order of the rows."""
+    return hashlib.sha256(repr(list(names)).encode() + (thresholds + 0).tobytes()).hexdigest()
