@@ -8,7 +8,7 @@ from veilboost.party.ledger import Marks
 from veilboost.party.policy import check_release, permitted_datasets, refusal
 from veilboost.party.service import Party
 from veilboost.services.errors import ServiceError
-from veilboost.services.specs import Consent, JobSpec
+from veilboost.services.specs import Consent, JobSpec, TrainSpec
 
 _UNUSABLE_MATCH = "an unusable `match` setting"
 
@@ -94,11 +94,18 @@ class Admission:
             raise refusal(config, f"this needs every party's consent, and its policy has {consent} off")
 
     def _check_approved(self) -> None:
-        """A partner that gives screening no standing consent is asked for each job."""
-        spec, job, policy = self._spec, self._spec.id, self.config.policy
-        screened = "allow_screening" in spec.consents and spec.label_party != self.config.name
-        if (policy.approve_jobs or (screened and not policy.allow_screening)) and not self._ledger.decision(
-            job
-        ):
+        job = self._spec.id
+        if not self._ledger.decision(job) and (self.config.policy.approve_jobs or self._screens_unasked()):
             text = f"{self.config.name}'s owner has yet to approve job {job}: `veilboost owner approve {job}`"
             raise ServiceError("approval", text)
+
+    def _screens_unasked(self) -> bool:
+        """A job that chooses among a partner's columns can judge each alone, as a screening does."""
+        spec, name = self._spec, self.config.name
+        if spec.label_party == name or self.config.policy.allow_screening:
+            return False
+        if isinstance(spec, TrainSpec) and any(spec.aliases_of(name)):
+            return not self._ledger.approved_screening(
+                spec.label_party, spec.datasets[spec.parties.index(name)]
+            )
+        return "allow_screening" in spec.consents

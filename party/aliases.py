@@ -9,7 +9,6 @@ from veilboost.party.codes import UNUSABLE, find_columns
 from veilboost.party.config import PartyConfig, SharedDataset
 from veilboost.party.policy import refusal
 from veilboost.party.tables.text import name_positions, normalise, shown
-from veilboost.services.names import split_column
 from veilboost.services.specs import JoinOptions
 
 
@@ -17,11 +16,8 @@ def column_aliases(
     config: PartyConfig, key: bytes, dataset: SharedDataset, columns: Sequence[str]
 ) -> list[str]:
     """The owner's choice, or else a digest under the party's key, against which no guess can be tested."""
-    chosen = {
-        column: normalise(alias)
-        for name, alias in dataset.aliases.items()
-        for column in find_columns("aliases", name, columns, dataset)
-    }
+    found = find_columns("aliases", dataset.aliases, columns, dataset)
+    chosen = {column: normalise(alias) for name, alias in dataset.aliases.items() for column in found[name]}
 
     def default(column: str) -> str:
         if config.policy.hide_column_names or len(column.encode()) > MAX_ALIAS_BYTES:
@@ -43,10 +39,7 @@ def chosen_columns(
     config: PartyConfig, key: bytes, dataset: SharedDataset, columns: Sequence[str], job: JoinOptions
 ) -> set[str]:
     """Those that the job's `include` and `exclude` leave."""
-    included, excluded = (
-        [found[1] for text in texts if (found := split_column(text, job.parties)) and found[0] == config.name]
-        for texts in (job.include, job.exclude)
-    )
+    included, excluded = job.aliases_of(config.name)
     aliases = column_aliases(config, key, dataset, columns) if included or excluded else []
 
     def named(alias: str) -> list[str]:

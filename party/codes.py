@@ -1,6 +1,6 @@
 """The codes and texts under which an owner's columns appear among a person's adverse factors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -37,10 +37,11 @@ def codebook(
     party: str, aliases: Mapping[str, str], dataset: DatasetConfig, codes: Codes, hide_names: bool
 ) -> dict[str, Code]:
     """For each column of a model, which `aliases` lists."""
-    columns, chosen = list(aliases), dict[str, Code]()
+    named, chosen = [name for config in codes.values() for name in config.columns], dict[str, Code]()
+    found = find_columns("codes", named, list(aliases), dataset)
     for code, config in codes.items():
         for name in config.columns:
-            for column in find_columns("codes", name, columns, dataset):
+            for column in found[name]:
                 if (other := chosen.setdefault(column, Code(party, code, config.text))).code != code:
                     text = f"the column {shown(column)} has the codes {other.code!r} and {code!r}; keep one"
                     raise OwnDataError(UNUSABLE.format("codes"), text)
@@ -50,14 +51,19 @@ def codebook(
     }
 
 
-def find_columns(setting: str, name: str, columns: Sequence[str], dataset: DatasetConfig) -> list[str]:
+def find_columns(
+    setting: str, names: Iterable[str], columns: Sequence[str], dataset: DatasetConfig
+) -> dict[str, list[str]]:
     """A setting may list columns that only other jobs use, but a misspelt one must not pass."""
-    found = [columns[position] for position in name_positions(name, columns)]
-    if not found and not name_positions(name, column_names(dataset)):
-        raise OwnDataError(
-            UNUSABLE.format(setting),
-            f"`{setting}` lists {shown(name)}, which is no column; correct or remove it",
-        )
+    found = {name: [columns[position] for position in name_positions(name, columns)] for name in names}
+    others = [name for name in found if not found[name]]
+    header = column_names(dataset) if others else []  # It may take a whole query or download.
+    for name in others:
+        if not name_positions(name, header):
+            raise OwnDataError(
+                UNUSABLE.format(setting),
+                f"`{setting}` lists {shown(name)}, which is no column; correct or remove it",
+            )
     return found
 
 

@@ -117,6 +117,12 @@ class Ledger:
         approved = self._field(job, "approved")
         return None if approved is None else bool(approved)
 
+    def approved_screening(self, label_party: str, source: str) -> bool:
+        """Whether the owner has let that party screen this PARTY/DATASET, and has not withdrawn it."""
+        query = "SELECT record FROM jobs WHERE approved AND json_extract(record, '$.spec.kind') = 'screen'"
+        jobs = (OwnJob.model_validate_json(record) for (record,) in self._database.rows(query))
+        return any(job.label_party == label_party and source in job.datasets for job in jobs)
+
     def decide_model(self, model: str, approve: bool) -> None:
         with self._database.transaction():
             self._database.rows("INSERT OR REPLACE INTO approvals VALUES (?, ?)", model, approve)

@@ -125,7 +125,9 @@ Evaluations = Annotated[
     tuple[EvaluationSet, ...], BeforeValidator(at_most(MAX_EVALUATIONS, "evaluation sets"))
 ]
 Aliases = Annotated[
-    tuple[Annotated[str, Field(max_length=200)], ...], BeforeValidator(at_most(_MAX_ALIASES, "aliases"))
+    tuple[Annotated[str, Field(max_length=200)], ...],
+    BeforeValidator(at_most(_MAX_ALIASES, "aliases")),
+    BeforeValidator(lambda given: (given,) if isinstance(given, str) else given),
 ]
 
 
@@ -144,6 +146,12 @@ class JoinOptions(Request):
     @property
     def parties(self) -> list[str]:
         return [party_of(source) for source in self.datasets]
+
+    def aliases_of(self, party: str) -> tuple[list[str], list[str]]:
+        """Those that the job includes, and those that it excludes."""
+        named = [[split_column(text, self.parties) for text in one] for one in (self.include, self.exclude)]
+        included, excluded = ([one[1] for one in found if one and one[0] == party] for found in named)
+        return included, excluded
 
     @model_validator(mode="after")
     def _check_aliases(self) -> Self:

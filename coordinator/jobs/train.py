@@ -17,7 +17,7 @@ from veilboost.coordinator.jobs.folds import cross_validate, follow_unstored
 from veilboost.services import api
 from veilboost.services.errors import ServiceError
 from veilboost.services.metrics import TREE_SECONDS
-from veilboost.services.names import party_of
+from veilboost.services.names import party_of, split_column
 from veilboost.services.specs import TrainOptions, TrainSpec
 from veilboost.services.steps import Boost, Declared, Grown, Ready, Seal, Sealed, Validate, Validated
 
@@ -33,8 +33,10 @@ def specify(base: api.ModelInfo | None, request: api.TrainRequest, asked_by: str
     else:
         fields |= on_model(base, request.datasets) | {"params": _continued(base, request)}
         del fields["version"]
-        if not (request.include or request.exclude):
-            fields |= {"include": base.include, "exclude": base.exclude}
+        unnamed = [party for party in request.parties if not any(request.aliases_of(party))]
+        for name in ("include", "exclude"):
+            owners = {text: split_column(text, request.parties) for text in getattr(base, name)}
+            fields[name] += tuple(text for text, owner in owners.items() if owner and owner[0] in unnamed)
     job = new_id()
     return TrainSpec.model_validate(fields | {"id": job, "model": request.model or job, "asked_by": asked_by})
 
