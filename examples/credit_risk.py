@@ -104,10 +104,7 @@ def model_defaults(federation: veilboost.Federation) -> None:
     for partner in PARTNERS:
         approve(partner, job)
     screening = federation.screening(job)
-    print(
-        pd.DataFrame(map(dict, screening.columns)).drop(columns="party").to_string(na_rep="", index=False),
-        end="\n\n",
-    )
+    print(screening, end="\n\n")
     weak = screening.weak(below=0.03)
 
     # 2. Which parameters? The latest quarter of the loans stays out of the folds.

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from veilboost.services.comparison import aligned
+
 SCREENING_FILE = "screening.json"
 
 
@@ -14,6 +16,12 @@ class ScreenedColumn(BaseModel):
     information_value: float | None
     auc: float | None = Field(description="Of scoring each row by the share of positives in its bin.")
     missing: float = Field(description="The share of the rows that have no value.")
+
+    def cells(self) -> list[str]:
+        """Names come from other people, so each stays on its line."""
+        alias, name = (" ".join(text.splitlines()) for text in (self.alias, self.name or ""))
+        figures = ("" if one is None else f"{one:.3f}" for one in (self.information_value, self.auc))
+        return [alias, *figures, f"{self.missing:.1%}", name]
 
 
 class Screening(BaseModel):
@@ -30,3 +38,9 @@ class Screening(BaseModel):
             for column in self.columns
             if column.information_value is not None and column.information_value < below
         ]
+
+    def __repr__(self) -> str:
+        header = ["ALIAS", "INFORMATION VALUE", "AUC", "MISSING", "NAME"]
+        return "\n".join([*aligned([header, *(column.cells() for column in self.columns)]), *self.notes])
+
+    __str__ = __repr__

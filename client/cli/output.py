@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from veilboost.progress import describe_estimate, describe_rows, size
 from veilboost.services import api
+from veilboost.services.cross_validation import settings_text
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -79,8 +80,7 @@ def job_json(job: api.Job) -> dict[str, object]:
 
 
 def describe_params(params: BaseModel) -> str:
-    chosen = params.model_dump(mode="json", exclude_defaults=True)
-    return " ".join(f"{name}={value}" for name, value in chosen.items()) or "the defaults"
+    return settings_text(params.model_dump(mode="json", exclude_defaults=True)) or "the defaults"
 
 
 def describe_model(model: api.ModelInfo) -> None:
@@ -98,7 +98,7 @@ def describe_columns(chooser: BaseModel) -> None:
     """Of a model or a job."""
     for setting in ("include", "exclude"):
         if aliases := getattr(chooser, setting, ()):
-            say(f"Columns to {setting}: {', '.join(aliases)}")
+            say(f"Columns to {setting}: {', '.join(map(_cell, aliases))}")
 
 
 def describe_charge(spec: BaseModel) -> None:

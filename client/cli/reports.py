@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 from veilboost.cli.output import describe_job, job_json, print_json, print_list, print_table, remark, say
 from veilboost.errors import RefusedError, UnavailableError
@@ -13,9 +12,7 @@ from veilboost.federation import Federation
 from veilboost.model import Model
 from veilboost.services import api
 from veilboost.services.cross_validation import CV_FILE
-from veilboost.services.screening import SCREENING_FILE, ScreenedColumn
-
-Found = TypeVar("Found")
+from veilboost.services.screening import SCREENING_FILE
 
 
 def follow(federation: Federation, job: api.Job, as_json: bool, resume: str) -> api.Job:
@@ -31,10 +28,10 @@ def follow(federation: Federation, job: api.Job, as_json: bool, resume: str) -> 
 
 def report_job(federation: Federation, job: api.Job, as_json: bool) -> None:
     if job.kind == "screen" and job.state == "succeeded":
-        _report_screening(federation, job, as_json)
+        _report_figures(federation.screening, job, SCREENING_FILE, "screening", as_json)
         return
     if job.folds and job.rounds_done and job.state == "succeeded":
-        _report_folds(federation, job, as_json)
+        _report_figures(federation.cv_result, job, CV_FILE, "cv", as_json)
         return
     owner = federation.owners.get(job.label_party)
     own = owner.job(job.id) if owner and job.state == "succeeded" else None
@@ -54,52 +51,27 @@ def report_job(federation: Federation, job: api.Job, as_json: bool) -> None:
             if made.id == job.id and not made.live:
                 say(f"To give this version the name: veilboost models promote {made.reference}")
         if validation:
-            say(f"\n{validation.headline}")
-            for header, *rows in (validation.table(), validation.partner_table()):
-                if rows:
-                    say()
-                    print_table(header, rows)
-            say("\n".join(["", *validation.notes]))
+            say(f"\n{validation}")
         elif job.holdout:
             fetch = f"veilboost owner download {job.id} --file report.html --out report.html"
             remark(f"{job.label_party} gets the validation with: {fetch}")
 
 
-def _figures(read: Callable[[api.Job], Found], job: api.Job, file: str) -> Found | None:
+def _report_figures(
+    read: Callable[[api.Job], object], job: api.Job, file: str, key: str, as_json: bool
+) -> None:
+    """Of a job that leaves a result at the label party, and no model."""
     try:
-        return read(job)
+        found = read(job)
     except RefusedError:
-        fetch = f"veilboost owner download {job.id} --file {file} --out {file}"
+        found, fetch = None, f"veilboost owner download {job.id} --file {file} --out {file}"
         remark(f"{job.label_party} gets the figures with: {fetch}")
-        return None
-
-
-def _report_folds(federation: Federation, job: api.Job, as_json: bool) -> None:
-    found = _figures(federation.cv_result, job, CV_FILE)
     if as_json:
-        print_json(job_json(job) | {"cv": found})
+        print_json(job_json(job) | {key: found})
         return
     describe_job(job)
     if found:
         say(f"\n{found}")
-
-
-def _report_screening(federation: Federation, job: api.Job, as_json: bool) -> None:
-    found = _figures(federation.screening, job, SCREENING_FILE)
-    if as_json:
-        print_json(job_json(job) | {"screening": found})
-        return
-    describe_job(job)
-    if found:
-        say()
-        print_table(["ALIAS", "INFORMATION VALUE", "AUC", "MISSING", "NAME"], map(_screened, found.columns))
-        for line in found.notes:
-            say(line)
-
-
-def _screened(column: ScreenedColumn) -> list[str | None]:
-    figures = (None if one is None else f"{one:.3f}" for one in (column.information_value, column.auc))
-    return [column.alias, *figures, f"{column.missing:.1%}", column.name]
 
 
 def report_importance(model: Model, as_json: bool) -> None:
