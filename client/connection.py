@@ -103,9 +103,16 @@ class Connection(ABC):
 
     @abstractmethod
     def offer(
-        self, tables: Tables, settings: Mapping[str, Mapping[str, Any]], like: Sequence[str]
+        self,
+        tables: Tables,
+        settings: Mapping[str, Mapping[str, Any]],
+        like: Sequence[str],
+        filtered: bool = False,
     ) -> AbstractContextManager[tuple[str, ...]]:
-        """Yields each table's PARTY/DATASET. Settings default to those of the party's data set in `like`."""
+        """Yields each table's PARTY/DATASET. Settings default to those of the party's data set in `like`.
+
+        Its `where` is among them only if `filtered`.
+        """
 
     def fetched(self, job: api.Job) -> None:  # noqa: B027
         """The caller now has the results of this job, which made no model."""

@@ -25,8 +25,8 @@ class JoinKeywords(TypedDict, total=False):
     label_party: str | None
     id: Names
     label: Names
-    include: Sequence[str] | None
-    exclude: Sequence[str] | None
+    include: Names | None
+    exclude: Names | None
 
 
 class ScreenKeywords(JoinKeywords, total=False):
@@ -209,7 +209,8 @@ class Federation(Connection):
         # The request is checked before any table is copied or any server started.
         request(_unnamed(tables), [_unnamed(tables)] * len(evals))
         with ExitStack() as offers:
-            datasets = offers.enter_context(self.offer(tables, settings, base.info.datasets if base else ()))
+            like = base.info.datasets if base else ()
+            datasets = offers.enter_context(self.offer(tables, settings, like, filtered=True))
             evaluations = []
             for other in evals:
                 sources = (*datasets, *offers.enter_context(self.offer(other, {}, datasets)))

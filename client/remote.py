@@ -69,7 +69,11 @@ class RemoteFederation(Federation):
 
     @contextmanager
     def offer(
-        self, tables: Tables, settings: Mapping[str, Mapping[str, Any]], like: Sequence[str]
+        self,
+        tables: Tables,
+        settings: Mapping[str, Mapping[str, Any]],
+        like: Sequence[str],
+        filtered: bool = False,
     ) -> Iterator[tuple[str, ...]]:
         names = {party: name for party, name in tables.items() if isinstance(name, str)}
         if len(names) < len(tables) or any(settings.values()):

@@ -107,7 +107,11 @@ class LocalFederation(Federation):
 
     @contextmanager
     def offer(
-        self, tables: Tables, settings: Mapping[str, Mapping[str, Any]], like: Sequence[str]
+        self,
+        tables: Tables,
+        settings: Mapping[str, Mapping[str, Any]],
+        like: Sequence[str],
+        filtered: bool = False,
     ) -> Iterator[tuple[str, ...]]:
         sources = []
         try:
@@ -117,6 +121,8 @@ class LocalFederation(Federation):
                 for party, given in tables.items():
                     table = Dataset.of(given)
                     inherited = self._offers.settings_of(earlier[party]) if party in earlier else {}
+                    if not filtered:
+                        inherited.pop("where", None)
                     chosen = {**inherited, **settings.get(party, {}), **table.settings}
                     sources.append(self._offers.add(party, self._offers.describe(party, table, chosen)))
             yield tuple(sources)

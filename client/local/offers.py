@@ -16,7 +16,7 @@ from veilboost.services.files import private_folder
 
 _FRAMES = "frames"
 # A later table is read as the earlier one was, but has rows of its own.
-_NOT_INHERITED = {"path", "query", "options", "where", "partners", "leaders"}
+_NOT_INHERITED = {"path", "query", "options", "partners", "leaders"}
 
 
 class Offers:

@@ -8,6 +8,7 @@ import xgboost
 import veilboost
 from tests.boosting.test_screening import ROUNDING, plain_figures
 from tests.servers import HUB, PARAMS, eventually
+from veilboost.party import codes
 from veilboost.services.api import ScreenRequest
 
 PEOPLE = {"bank": "people", "telco": "people"}
@@ -68,6 +69,26 @@ def test_on_default_policies_a_partner_approves_and_only_aliases_travel(cli, at_
     assert "bank_" not in model.job.model_dump_json() and "T01" not in cluster.log(HUB)
 
 
+def test_choosing_a_partners_columns_needs_its_consent_to_screening(cli, bank, cluster):
+    """Or else a guess at an alias would give that column's own AUC."""
+    cluster.offer("telco", "guessed", cluster.people.tables["telco"], aliases={"telco_first": "T01"})
+    tables, owner = PEOPLE | {"telco": "guessed"}, cluster.owner("telco")
+
+    def held(job):
+        eventually(lambda: bank.job(job).state == "waiting" and owner.job(job.id).state == "pending")
+        bank.cancel(job)
+        return job.id
+
+    with cluster.policy("telco", allow_screening=False):
+        job = held(bank.submit(tables, SMALL, include=["telco.T01", "telco.x\nOnly counts"], holdout=0.3))
+        assert "\nOnly counts" not in cli(f"owner show {job} -c", cluster.path("telco")).out
+        assert bank.estimate(tables, SMALL, exclude="bank.bank_first").rows
+        owner.decide(screening := held(bank.submit_screening(tables)), True)
+        assert bank.estimate(tables, SMALL, include="telco.T01").rows
+        owner.decide(screening, False)
+        held(bank.submit(tables, SMALL, exclude="telco.T01"))
+
+
 def test_a_model_keeps_its_columns_for_scoring_and_added_rounds(bank, cluster):
     people, narrow = cluster.people, dict(cluster.people.tables["telco"])
     del narrow["telco_first"]
@@ -80,8 +101,22 @@ def test_a_model_keeps_its_columns_for_scoring_and_added_rounds(bank, cluster):
     expected = xgboost.train({"objective": "binary:logistic", "max_depth": 2}, matrix, 2).predict(matrix)
     scores = cluster.scores(model.id, ("bank/people", "telco/narrow"))
     assert [scores[key] for key in people.ids] == pytest.approx(expected, abs=1e-4)
-    with pytest.raises(veilboost.RefusedError, match="stored model's columns"):
-        bank.train(PEOPLE, continue_from=first, include=["telco.telco_first"], progress=False)
+    wider = bank.estimate(PEOPLE, continue_from=first, include=["telco.telco_first", "telco.telco_second"])
+    assert wider.spec.exclude == tuple(unwanted[:2])
+
+
+def test_a_source_is_asked_once_for_the_columns_that_a_job_leaves_out(monkeypatch):
+    asked = []
+    monkeypatch.setattr(codes, "column_names", lambda dataset: asked.append(dataset) or ["a", "b", "c"])
+    assert codes.find_columns("aliases", ["A", "b", "c"], ["a"], "usage") == {"A": ["a"], "b": [], "c": []}
+    assert asked == ["usage"]
+
+
+def test_local_added_rounds_keep_the_filter_and_scoring_does_not(federation, frames):
+    some = frames | {"bank": veilboost.Dataset(frames["bank"], where="bank_first > 2", label="y")}
+    first = federation.train(some, SMALL, progress=False)
+    assert federation.estimate(frames, continue_from=first).rows == first.info.rows
+    assert first.predict(frames)["score"].count() > first.info.rows
 
 
 def test_rest_screens_a_left_join(cluster):

@@ -23,6 +23,7 @@ def job(cluster):
     own, telco = numbers(cluster), cluster.people.tables["telco"]
     columns = {"late": HELD_OUT[own].astype(int), "group": GROUPS[own]}
     settings = {"holdout_by": "late", "segment_by": "group", "monotone_constraints": {"bank_first": 1}}
+    settings["where"] = "late < 2"
     known = np.isin(telco["id"], cluster.people.ids[KNOWN])
     datasets = (
         with_bank(cluster, "grouped", columns, **settings)[0],
@@ -77,7 +78,7 @@ def test_the_page_has_every_part_and_a_segments_name_stays_text(cluster, job, tm
         assert "90.0%" in page.inner_text("#coverage")
         assert "its owner, for this job" in page.inner_text("#approvals")
         assert page.inner_text("#features").split("\n") == ["bank_first", "number, scores only rise with it"]
-        assert "bank.bank_second" in page.inner_text("#settings")
+        assert all(text in page.inner_text("#settings") for text in ("bank.bank_second", "late < 2"))
 
 
 def test_a_segment_column_is_a_feature_only_if_it_is_included(cluster, job):
