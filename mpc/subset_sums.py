@@ -104,7 +104,7 @@ class PrivateSubsets:
         self._publish()
 
     def of_rows(self, rows: NDArray[np.intp]) -> "PrivateSubsets":
-        """The same subsets of only these rows, which every party knows. It repeats the set-up, with a new U."""
+        """The same subsets of only these rows, which every party knows. It repeats the set-up."""
         fewer = copy(self)
         if len(self._own.buckets):
             fewer._own = replace(self._own, buckets=self._own.buckets.take(rows, axis=1))
