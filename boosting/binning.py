@@ -6,6 +6,7 @@ cuts[i - 1] <= x < cuts[i].
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from veilboost.boosting.data import Column
 from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.features import OTHER_CATEGORY, Feature, feature_values
+from veilboost.boosting.long_arrays import blocks
 from veilboost.boosting.params import Params
 from veilboost.boosting.plans import CANDIDATE_STEP, MAX_CANDIDATES
 from veilboost.boosting.splits import Splits
@@ -99,7 +101,7 @@ def _padded_count(columns: Sequence[Column], params: Params, left_join: bool) ->
     count, step = 0, candidate_step(params)
     for column in columns:
         check_stop()
-        has_missing = left_join or bool(np.isnan(column.values).any())
+        has_missing = left_join or any(np.isnan(some).any() for some in blocks(column.values))
         if column.categories is None:
             cuts = max(_count_distinct(column.values, params.max_bin) - 1, 0)
             count += 2 * cuts + 1 if has_missing else cuts
@@ -118,10 +120,11 @@ def _padded_count(columns: Sequence[Column], params: Params, left_join: bool) ->
 
 def _count_distinct(values: NDArray[np.floating], most: int) -> int:
     """Up to `most`, which the first rows often reach."""
-    for some in (values[: 16 * most], values):
-        if (count := len(np.unique(some[~np.isnan(some)]))) >= most:
+    found = values[:0]
+    for some in chain([values[: 16 * most]], blocks(values)):
+        if len(found := np.union1d(found, some[~np.isnan(some)])) >= most:
             return most
-    return count
+    return len(found)
 
 
 @dataclass(frozen=True)
@@ -186,7 +189,10 @@ def _quantile_cuts(ordered: NDArray[np.float32], max_bin: int) -> NDArray[np.flo
 
 
 def _category_counts(column: Column) -> NDArray[np.intp]:
-    return np.bincount(column.values[~np.isnan(column.values)].astype(np.intp))
+    counts = np.zeros(len(column.categories or ()), np.intp)
+    for some in blocks(column.values):
+        counts += np.bincount(some[~np.isnan(some)].astype(np.intp), minlength=len(counts))
+    return counts
 
 
 def _count_named(column: Column, params: Params) -> int:

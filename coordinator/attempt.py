@@ -10,12 +10,18 @@ from contextlib import ExitStack, suppress
 from queue import SimpleQueue
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
+from veilboost.boosting.long_arrays import block_rows, messages
 from veilboost.coordinator.dealing import Deal, Dealing, Network
 from veilboost.services.errors import ServiceError
 from veilboost.services.metrics import ACTIVE_RUNS
-from veilboost.services.specs import JobSpec
-from veilboost.services.steps import Connect, Open, Opened, Received, S, Step
+from veilboost.services.specs import JobSpec, LookupSpec
+from veilboost.services.spill import Spill
+from veilboost.services.steps import Connect, More, Open, Opened, Received, S, Step
 from veilboost.services.streams import stopped
+from veilboost.services.tags import POSITION, TAG_BYTES
 
 _CAUSE_SECONDS = 2  # how long the echo of a failure waits for the failure itself
 
@@ -32,6 +38,8 @@ class Attempt:
         self._dealings: list[Dealing] = []
         self._resources = ExitStack()
         self._stopped = False
+        self.spill = Spill(None if isinstance(spec, LookupSpec) else network.state)
+        self._resources.callback(self.spill.close)
 
     def __enter__(self) -> Self:
         return self
@@ -55,8 +63,18 @@ class Attempt:
         self.tell(Connect())
         return [opened[index].read(Opened) for index in everyone]
 
-    def tags(self, party: str) -> bytearray:
-        return self._report(self.spec.parties.index(party)).raw()
+    def tags(self, party: str) -> Iterator[bytearray]:
+        """By block."""
+        while len(data := self._report(self.spec.parties.index(party)).raw()) == block_rows() * TAG_BYTES:
+            self.tell(More(), only=party)
+            yield data
+        yield data
+
+    def tell_positions(self, party: str, positions: NDArray[np.intp]) -> None:
+        for some in messages(positions):
+            self.tell(some.astype(POSITION).tobytes(), only=party)
+            if len(some) == block_rows():
+                self._report(self.spec.parties.index(party)).read(More)
 
     def new_session(self) -> None:
         """Start the dealer with new seeds, and drop whatever it dealt ahead in the session before."""

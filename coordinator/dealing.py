@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from queue import SimpleQueue
 
 from veilboost.mpc.dealer import DealerSession
@@ -18,10 +19,10 @@ Deal = Callable[[DealerSession], object]
 
 
 class Network:
-    """What attempts share: warm channels, and the dealer's streams by attempt, session and party."""
+    """What attempts share: warm channels, a folder, and the dealer's streams by attempt, session and party."""
 
-    def __init__(self, name: str, channels: Channels) -> None:
-        self.name, self.channels = name, channels
+    def __init__(self, name: str, channels: Channels, state: Path) -> None:
+        self.name, self.channels, self.state = name, channels, state
         self.outboxes: dict[tuple[str, int, str], BoundedOutbox] = {}
 
     def party(self, name: str) -> PartyCaller:

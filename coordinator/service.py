@@ -34,7 +34,7 @@ class Coordinator:
     def __init__(self, config: CoordinatorConfig, identity: Identity) -> None:
         self.name = config.name
         self.store = Store(config.state / "coordinator.db")
-        self.network = Network(config.name, Channels(identity))
+        self.network = Network(config.name, Channels(identity), config.state)
         self._parties = {card.name: card for card in identity.parties}
         self.catalog = Catalog(self.store, self.network, self._parties)
         self._scheduler = Scheduler(config, self.store, self.network, self.catalog)

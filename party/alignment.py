@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilboost.boosting.features import Feature
+from veilboost.boosting.long_arrays import block_rows, blocks, count_distinct, messages
 from veilboost.party.aliases import chosen_columns
 from veilboost.party.attempt import PartyAttempt
 from veilboost.party.ledger import Marks
@@ -21,8 +22,9 @@ from veilboost.party.tables import Table, read_table
 from veilboost.services.errors import ServiceError
 from veilboost.services.logs import note
 from veilboost.services.specs import JoinOptions
-from veilboost.services.steps import CommonCount, Step
-from veilboost.services.tags import POSITION, keyed_tags, sort_order
+from veilboost.services.spill import IN_MEMORY, Gather, Spill, Writer, in_memory
+from veilboost.services.steps import CommonCount, More, Step
+from veilboost.services.tags import POSITION, Tags, keyed_tags, sort_tags
 
 _ID_BYTES = 120  # an ID as text, with its digest, tag and places in two orders
 
@@ -33,6 +35,7 @@ def read(
     features: Sequence[Feature] | None = None,
     labelled: bool = False,
     earlier: Sequence[Feature] = (),
+    spill: Spill = IN_MEMORY,
 ) -> Table:
     """This party's table for the job's use of this number."""
     config, dataset = attempt.config, attempt.admission.datasets[number]
@@ -43,10 +46,10 @@ def read(
         earlier=earlier,
         withheld=config.withheld_from(dataset),
         max_bytes=config.policy.max_memory_bytes,
+        spill=spill,
     )
-    attempt.links.table_bytes += len(table) * _ID_BYTES + sum(
-        column.values.nbytes for column in table.columns
-    )
+    held = len(table) if in_memory(table.ids) else block_rows()
+    attempt.links.table_bytes += held * _ID_BYTES + sum(column.values.nbytes for column in table.columns)
     return table
 
 
@@ -73,28 +76,41 @@ class Tagger:
     def own(self, table: Table) -> Iterator[Step]:
         """At a partner: all its rows, sorted by tag, which says nothing of the order of the file."""
         [key] = self._keys.values()
-        tags = keyed_tags(key, table.digests)
-        self._sent = sort_order(tags)
+        self._sent, tags = sort_tags(table.spill, _tags(table, key, table.digests))
         self._attempt.audit.reveal("id tags", "coordinator", len(tags))
-        yield tags[self._sent].tobytes()
+        yield from self._send(tags)
 
     def asked(self, table: Table, rows: NDArray[np.intp]) -> Iterator[Step]:
         """At the label party: these rows, in a new random order, for each partner."""
         rows = self._sent = rows[np.frombuffer(secrets.token_bytes(8 * len(rows)), np.uint64).argsort()]
         self._attempt.audit.reveal("id tags", "coordinator", len(rows) * len(self._keys))
         for partner, key in self._keys.items():
-            yield keyed_tags(key, table.match_digests(partner, rows)).tobytes()
+            yield from self._send(_tags(table, key, table.match_digests(partner, rows)))
 
-    def rows(self) -> NDArray[np.intp]:
+    def rows(self) -> Generator[Step, None, NDArray[np.intp]]:
         """The table's row for each of the job's, or -1 where it lacks the person."""
-        found = np.frombuffer(self._attempt.receive().raw(), POSITION)
-        if len(found) and not -1 <= found.min() <= found.max() < len(self._sent):
-            raise ServiceError(
-                "invalid", f"{self._attempt.party.name} was told of a tag that it did not send"
-            )
-        rows = np.full(len(found), -1)
-        rows[found >= 0] = self._sent[found[found >= 0]]
-        return rows
+        attempt, told = self._attempt, Writer(self._attempt.spill)
+        while True:
+            told.add(some := np.frombuffer(attempt.receive().raw(), POSITION))
+            if len(some) and not -1 <= some.min() <= some.max() < len(self._sent):
+                raise ServiceError("invalid", f"{attempt.party.name} was told of a tag that it did not send")
+            if len(some) != block_rows():
+                break
+            yield More()
+        found = told.array()
+        rows = Gather(attempt.spill, found, len(self._sent)).blocks(self._sent)
+        pairs = zip(blocks(found), rows, strict=True)
+        return attempt.spill.collect(np.where(places < 0, np.intp(-1), some) for places, some in pairs)
+
+    def _send(self, tags: Tags) -> Iterator[Step]:
+        for some in messages(tags):
+            yield some.tobytes()
+            if len(some) == block_rows():
+                self._attempt.expect(More)
+
+
+def _tags(table: Table, key: bytes, digests: Tags) -> Tags:
+    return table.spill.collect(keyed_tags(key, some) for some in blocks(digests))
 
 
 class Alignment:
@@ -109,7 +125,8 @@ class Alignment:
         earlier: Sequence[Feature] = (),
     ) -> None:
         self._attempt, self._number = attempt, number
-        whole = read(attempt, number, features, labelled, earlier)
+        spill = IN_MEMORY if attempt.is_label_party else attempt.spill
+        whole = read(attempt, number, features, labelled, earlier, spill)
         self.table = _choose_columns(attempt, whole, earlier) if features is None else whole
         self.fingerprint = self.table.fingerprint()
         # With the columns that the job leaves out, as `veilboost check` prints it.
@@ -117,8 +134,9 @@ class Alignment:
 
     def rows(self) -> Generator[Step, None, NDArray[np.intp]]:
         """The table's row for each of the job's, or -1 where it lacks the person."""
-        rows = (yield from self._send_tags()).rows()
-        self._matched("ids that take part", int(np.count_nonzero(np.bincount(rows[rows >= 0]))))
+        tagger = yield from self._send_tags()
+        rows = yield from tagger.rows()
+        self._matched("ids that take part", count_distinct(rows, len(self.table)))
         return rows
 
     def count(self) -> Generator[Step, None, int]:

@@ -14,6 +14,7 @@ from veilboost.party.policy import refusal
 from veilboost.party.service import Party
 from veilboost.services.errors import ServiceError
 from veilboost.services.metrics import TRAFFIC
+from veilboost.services.spill import Spill
 from veilboost.services.steps import Connect, Cost, Opened, Received, S, Step
 
 
@@ -33,6 +34,8 @@ class PartyAttempt:
         self.done = False  # from then on the end of the call is no failure
         self._commands, self._resources = commands, resources
         self._summary: dict[str, object] = {}
+        self.spill = Spill(party.state)
+        resources.callback(self.spill.close)
         resources.callback(self.cost)  # what a step revealed before it failed is recorded too
 
     def load(self, model: str, deleted_too: bool = False) -> StoredPart:

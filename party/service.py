@@ -34,7 +34,7 @@ _RELEASED = (*SCORE_FILES, SCREENING_FILE, METRICS_FILE, CV_FILE)
 class Party:
     def __init__(self, config: LiveConfig, identity: Identity, state: Path) -> None:
         self.name = identity.name
-        self.config = config
+        self.config, self.state = config, state
         self.identity = identity
         self.channels = Channels(identity)
         self.audit = AuditLog(state / AUDIT_FILE)

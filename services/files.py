@@ -1,6 +1,7 @@
 """Files that only their owner can read, written whole or not at all."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,8 +42,8 @@ def move(source: Path, target: Path) -> None:
 
 def sweep(folder: Path) -> None:
     """Remove what a killed process was in the middle of writing."""
-    for draft in folder.rglob(".*.partial"):
-        draft.unlink()
+    for draft in list(folder.rglob(".*.partial")):
+        shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
 
 
 def signature(path: Path) -> Signature:

@@ -1,5 +1,5 @@
 """What the coordinator and a party say to each other. A plan is a command too, and bytes are ID tags or
-positions among them.
+positions among them. Those go in blocks. Each is full and answered by `More`, but for the last.
 """
 
 from typing import Literal, NamedTuple, TypeVar
@@ -45,6 +45,10 @@ class Statement(Payload):
     commitment: str = Field(description="The SHA-256 of a new secret and of its table's fingerprint.")
     job_approved: bool = Field(description="By its owner, and not only by its policy.")
     approves_models: bool = Field(description="Whether the model needs its owner's approval to score.")
+
+
+class More(Payload):
+    """The receiver of a full block is ready for the next."""
 
 
 # Commands, from the coordinator

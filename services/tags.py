@@ -4,9 +4,14 @@ A tag is AES-256 of a 128-bit digest of the ID: a pseudorandom function of the I
 collide. Digests need no key, so a table computes them once.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
+
+from veilboost.boosting.long_arrays import blocks, spans
+from veilboost.services.spill import Grouping, Spill, Writer, in_memory
 
 TAG_BYTES = 16
 TAG = np.dtype(f"S{TAG_BYTES}")
@@ -57,3 +62,38 @@ def positions(wanted: Tags, among: Tags) -> NDArray[np.intp]:
     places = np.minimum(np.searchsorted(among, ordered), len(among) - 1)
     found[order] = np.where(among[places] == ordered, places, -1)
     return found
+
+
+def sort_tags(spill: Spill, tags: Tags) -> tuple[NDArray[np.intp], Tags]:
+    """Their order, and the tags in it. Tags are uniform, so those on disk are sorted a range at a time."""
+    if in_memory(tags):
+        order = sort_order(tags)
+        return order, tags[order]
+    count = 2 * len(spans(len(tags)))
+    ranges = Grouping(
+        spill, ((_heads(some) >> 32).view(np.int64) * count >> 32 for some in blocks(tags)), count
+    )
+    numbers = (np.arange(span.start, span.stop, dtype=POSITION) for span in spans(len(tags)))
+    orders, ordered = Writer(spill), Writer(spill)
+    for some, rows in zip(ranges.split(blocks(tags)), ranges.split(numbers), strict=True):
+        order = sort_order(some := some[:])
+        orders.add(rows[:][order])
+        ordered.add(some[order])
+    return orders.array(), ordered.array()
+
+
+def find_tags(spill: Spill, wanted: Tags, among: Tags) -> NDArray[np.intp]:
+    """Like `positions`, for arrays of any length. Each block of `among` on disk is a range of tags."""
+    if in_memory(among):
+        return spill.collect(positions(some, among) for some in blocks(wanted))
+    parts = spans(len(among))
+    firsts = np.concatenate([among[span.start : span.start + 1] for span in parts[1:]])
+    ranges = Grouping(spill, (np.searchsorted(firsts, some, "right") for some in blocks(wanted)), len(parts))
+
+    def found() -> Iterator[NDArray[np.intp]]:
+        for span, group in zip(parts, ranges.split(blocks(wanted)), strict=True):
+            for some in blocks(group):
+                places = positions(some, among[span])
+                yield np.where(places < 0, -1, places + span.start).astype(POSITION)
+
+    return spill.collect(ranges.join(found()))

@@ -1,12 +1,14 @@
 """What a column looked like once, and how far other rows are from that."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from veilboost.boosting.data import Column
+from veilboost.boosting.long_arrays import blocks
 
 FEWEST_ROWS = 100  # Fewer say little about a distribution.
 _SAMPLE_ROWS = 100_000
@@ -36,7 +38,8 @@ class Profile(BaseModel):
             commonest = np.argsort(-counts, kind="stable")[: min(_CATEGORIES, np.count_nonzero(counts))]
             profile = cls(categories=tuple(column.categories[code] for code in commonest))
         elif len(values):
-            low, high = np.nanmin(column.values), np.nanmax(column.values)
+            ends = np.array([(np.fmin.reduce(some), np.fmax.reduce(some)) for some in blocks(column.values)])
+            low, high = float(np.nanmin(ends)), float(np.nanmax(ends))
             deciles = np.quantile(values, np.arange(1, 10) / 10, method="inverted_cdf")
             # A cut at the greatest value would part nothing, as in a flag that is nearly always set.
             cuts = np.unique(np.minimum(deciles, values[values < high].max(initial=low)))
@@ -82,8 +85,9 @@ def profiles_of(columns: Sequence[Column]) -> dict[str, Profile]:
 
 
 def sample(column: Column) -> Column:
+    """In memory."""
     if (rows := len(column.values)) <= _SAMPLE_ROWS:
-        return column
+        return replace(column, values=column.values[:])
     return column.take(np.random.default_rng(0).integers(rows, size=_SAMPLE_ROWS))
 
 

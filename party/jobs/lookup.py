@@ -50,7 +50,7 @@ def steps(attempt: PartyAttempt, spec: LookupSpec) -> Iterator[Step]:
             yield from _lead(attempt, _Batch(attempt, spec, select.asks, table, features), tagger, scorer)
         else:
             assert table is not None
-            rows = tagger.rows()
+            rows = yield from tagger.rows()
             attempt.audit.reveal("looked-up ids", "parties", int(np.count_nonzero(rows >= 0)))
             if len(rows):
                 scorer.score(table, rows, charge=False)
@@ -72,7 +72,7 @@ def _check_admitted(attempt: PartyAttempt, spec: LookupSpec) -> None:
 
 def _lead(attempt: PartyAttempt, batch: "_Batch", tagger: Tagger, scorer: Scorer) -> Iterator[Step]:
     yield from tagger.asked(batch.table, np.unique(batch.rows[batch.rows >= 0]))
-    rows = tagger.rows()
+    rows = yield from tagger.rows()
     scores = scorer.score(batch.table, rows, charge=False) if len(rows) else None
     cost = attempt.cost()  # on record before anyone has them
     released = batch.answer(rows, scores)

@@ -98,7 +98,7 @@ def steps(attempt: PartyAttempt, spec: ScoreSpec) -> Iterator[Step]:
     part, scorer = yield from open_scoring(attempt, spec)
     alignment = Alignment(attempt, features=part.used_features)
     scorer.monitor.guard(alignment.table)
-    table, rows = alignment.table, (yield from alignment.rows())
+    table, rows = alignment.table, (yield from alignment.rows())[:]
     scores = scorer.score(table, rows)
     report = Scored(cost=attempt.cost())  # on record before anyone can fetch them
     if scores:

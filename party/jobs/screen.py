@@ -27,7 +27,7 @@ def steps(attempt: PartyAttempt, spec: ScreenSpec) -> Iterator[Step]:
     if attempt.is_label_party:
         _check_label(table)
     aliases = column_aliases(config, attempt.party.identity.key, dataset, names)
-    rows = yield from alignment.rows()
+    rows = (yield from alignment.rows())[:]
     check_minimum(config, "min_common_rows", len(rows), "common rows")
     check_minimum(config, "min_metric_rows", len(rows), "rows behind a metric")
     targets = table.targets(rows, Params(objective="binary:logistic")) if attempt.is_label_party else None

@@ -13,6 +13,7 @@ from veilboost.boosting.costs import estimate_training
 from veilboost.boosting.data import Evaluation, Targets
 from veilboost.boosting.evaluation.validation import Judged, validate
 from veilboost.boosting.features import Feature
+from veilboost.boosting.long_arrays import block_rows
 from veilboost.boosting.model import ModelPart
 from veilboost.boosting.plans import Declaration, TrainingPlan
 from veilboost.boosting.training import Trainer, declare
@@ -29,6 +30,7 @@ from veilboost.party.validation.provenance import make_statement
 from veilboost.services.errors import ServiceError
 from veilboost.services.logs import note
 from veilboost.services.specs import TrainSpec
+from veilboost.services.spill import in_memory
 from veilboost.services.steps import Boost, Declared, Grown, Ready, Seal, Sealed, Step, Validate, Validated
 
 if TYPE_CHECKING:
@@ -53,7 +55,7 @@ class _Inputs:
 def _profiles(table: Table, rows: NDArray[np.intp]) -> tuple[dict[str, Profile], dict[str, Profile]]:
     """Of the whole table, and of its rows that take part."""
     whole = profiles_of(table.columns)
-    if (np.bincount(rows, minlength=len(table)) == 1).all():
+    if len(rows) == len(table) and (np.bincount(rows, minlength=len(table)) == 1).all():
         return whole, whole
     return whole, {column.name: Profile.of(column.take(rows)) for column in table.columns}
 
@@ -148,14 +150,15 @@ class Training:
         return inputs
 
     def _align(self, alignment: Alignment) -> Generator[Step, None, tuple[NDArray[np.intp], int]]:
-        """The rows to prepare, and how many are common. A dry run prepares all that have their labels."""
+        """The rows to prepare, and how many are common. A dry run prepares those at hand with labels."""
         if self._spec.dry_run:
-            count, usable = (yield from alignment.count()), np.ones(len(alignment.table), np.bool_)
-            for label in alignment.table.labels:
-                usable &= ~np.isnan(label.values)
+            count, table = (yield from alignment.count()), alignment.table
+            usable = np.ones(len(table) if in_memory(table.ids) else block_rows(), np.bool_)
+            for label in table.labels:
+                usable &= ~np.isnan(label.values[: len(usable)])
             rows = np.flatnonzero(usable)
         else:
-            rows = yield from alignment.rows()
+            rows = (yield from alignment.rows())[:]
             count = len(rows)
         check_minimum(self._attempt.config, "min_common_rows", count, "common rows")
         return rows, count

@@ -30,7 +30,7 @@ def read_categories(request: ColumnRequest, distinct: Distinct) -> Column:
     categories = tuple(filter(None, dict.fromkeys(sorted(names))))
     position = {name: index for index, name in enumerate(categories)}
     lookup = np.array([position.get(name, np.nan) for name in names])
-    return request.column(lookup[distinct.codes], Notation("category"), categories)
+    return distinct.by_row(request.column(lookup, Notation("category"), categories))
 
 
 def _names(texts: list[str], request: ColumnRequest) -> list[str]:

@@ -1,7 +1,9 @@
 """The cells of chosen columns, from all the files of a data set, held in DuckDB while they are read."""
 
-from collections.abc import Collection, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -9,17 +11,21 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from veilboost.boosting.data import Floats
+from veilboost.boosting.data import Column, Floats
 from veilboost.boosting.errors import OwnDataError
+from veilboost.boosting.long_arrays import block_rows, blocks, first_rows, spans
+from veilboost.boosting.plans import MAX_ROWS
 from veilboost.mpc.stopping import check_stop, current_signal
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.files import CHANGING
 from veilboost.party.tables.shards import FileShard, Shard, unreadable
 from veilboost.party.tables.text import MISSING_WORDS, PADDING, normalise
 from veilboost.party.tables.typed import days
+from veilboost.services.spill import IN_MEMORY, Spill
 
 TOO_LARGE = "a data set too large for its party"
 
+_LEAST_BYTES, _COLUMN_BYTES = 1 << 28, 12 << 20
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -30,7 +36,7 @@ _SETTINGS: dict[str, Any] = {
 
 
 def new_database(max_bytes: float | None = None) -> duckdb.DuckDBPyConnection:
-    limit = {"memory_limit": f"{max(int(max_bytes), 1 << 28)}B"} if max_bytes else {}
+    limit = {"memory_limit": f"{max(int(max_bytes), _LEAST_BYTES)}B"} if max_bytes else {}
     database = duckdb.connect(config=_SETTINGS | limit)
     database.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
     # The search for common subexpressions is quadratic in the number of columns.
@@ -58,25 +64,46 @@ def connect(config: DatasetConfig, max_bytes: float | None = None) -> Iterator[d
             raise OwnDataError(TOO_LARGE, f"The data set does not fit in memory. {remedy}.") from error
 
 
+def spill_database(
+    database: duckdb.DuckDBPyConnection, spill: Spill, columns: int, max_bytes: float | None
+) -> None:
+    """Keep in memory little more than the groups of rows that each thread is at."""
+    limit = max(_LEAST_BYTES, min(_LEAST_BYTES + columns * _COLUMN_BYTES, int(max_bytes or 2**62)))
+    database.execute("SET temp_directory = ?", [str(spill.new_path())])
+    database.execute(f"SET memory_limit = '{limit}B'; SET threads = least(current_setting('threads'), 4)")
+
+
 class Distinct:
     """A column's distinct texts, sorted, and each row's position among them."""
 
-    def __init__(self, texts: list[str], codes: NDArray[np.integer]) -> None:
-        self.texts, self.codes, self.counts = texts, codes, np.bincount(codes)
+    def __init__(
+        self, texts: list[str], codes: Iterable[NDArray[np.integer]], spill: Spill = IN_MEMORY
+    ) -> None:
+        self.texts, self._codes, self._spill = texts, spill.collect(codes), spill
+        self.counts = np.zeros(len(texts), np.intp)
+        for some in blocks(self._codes):
+            self.counts += np.bincount(some, minlength=len(texts))
 
     def first(self, some: NDArray[np.bool_]) -> tuple[NDArray[np.intp], int]:
-        """The rows that hold some of the texts, and the text of the first."""
-        rows = np.flatnonzero(some[self.codes])
-        return rows, int(self.codes[rows[0]])
+        """The first rows that hold some of the texts, and the text of the very first."""
+        rows = first_rows(some[codes] for codes in blocks(self._codes))
+        return rows, int(self._codes[rows[0]])
+
+    def by_row(self, column: Column) -> Column:
+        """From one that has a value for each text."""
+        return replace(
+            column, values=self._spill.collect(column.values[some] for some in blocks(self._codes))
+        )
 
 
 class Cells:
     """A loaded column is known by its name in SQL, `table.column`."""
 
-    def __init__(self, shards: Sequence[Shard]) -> None:
+    def __init__(self, shards: Sequence[Shard], spill: Spill = IN_MEMORY) -> None:
         self.shards, self.config, self._database = shards, shards[0].config, shards[0].database
         self.counts: list[int] = []  # The rows of each shard, before any is left out.
         self._kept: NDArray[np.bool_] | None = None
+        self.spill, self._is_kept = spill, "true"
         self._tables = count()
 
     def load(self, columns: Sequence[tuple[str, Sequence[str]]]) -> list[str]:
@@ -97,33 +124,43 @@ class Cells:
         if self.counts not in ([], counts):
             raise OwnDataError(CHANGING, "Wait until the export is done, and try again.")
         self.counts = counts
-        if self._kept is not None:
-            self._database.execute(f"DELETE FROM {table} WHERE rowid IN (FROM left_out)").fetchall()
         return [f"{table}.v{index}" for index in range(len(columns))]
 
     def keep(self, rows: NDArray[np.bool_]) -> None:
-        """From now on, load and number these rows alone."""
-        self._kept = rows
-        self._database.register("left_out", {"number": np.flatnonzero(~rows)})
+        """From now on, fetch and number these rows alone."""
+        self._kept, self._is_kept = rows, "get_bit(getvariable('kept'), rowid::INTEGER) = 1"
+        self._database.execute("SET VARIABLE kept = ?::BLOB::BIT", [np.packbits(rows).tobytes()])
 
     def last_rows(self) -> NDArray[np.intp]:
         """Of each shard that has any."""
         ends = np.cumsum(self.counts)
         if self._kept is not None:
-            ends = np.searchsorted(np.flatnonzero(self._kept), ends)
+            ends = np.cumsum([np.count_nonzero(part) for part in np.split(self._kept, ends[:-1])])
         return np.unique(ends[ends > 0] - 1)
 
-    def fetch(self, column: str) -> NDArray[Any]:
-        return self._select(column, column.partition(".")[0])
+    def fetch(self, column: str) -> Iterator[NDArray[Any]]:
+        """A block at a time, less the rows that are left out."""
+        return (self._select(column, source) for source in self._blocks(column.partition(".")[0]))
 
     def distinct(self, column: str) -> Distinct:
-        table, text = column.partition(".")[0], f"coalesce({column}, '')"
-        self._database.execute(
-            "CREATE OR REPLACE TABLE texts AS SELECT text, row_number() OVER (ORDER BY text) - 1 AS code "
-            f"FROM (SELECT DISTINCT {text} AS text FROM {table}) ORDER BY code"
+        table, _, name = column.partition(".")
+        text = f"coalesce({name}, '')"
+        [(count,)] = self._database.execute(
+            "CREATE OR REPLACE TABLE texts AS "
+            "SELECT text, (row_number() OVER (ORDER BY text) - 1)::INTEGER AS code "
+            f"FROM (SELECT DISTINCT {text} AS text FROM {table} WHERE {self._is_kept}) ORDER BY code"
+        ).fetchall()
+        if count > MAX_ROWS:
+            problem = f"A column of text may have {MAX_ROWS:,} different values. Exclude those such as names."
+            raise OwnDataError(TOO_LARGE, problem)
+        codes = (
+            self._select(
+                "code",
+                f"(SELECT rowid AS number, {name} FROM {source}) JOIN texts ON text = {text} ORDER BY number",
+            )
+            for source in self._blocks(table)
         )
-        codes = self._select("code", f"{table} JOIN texts ON text = {text} ORDER BY {table}.rowid")
-        return Distinct(self.fetch("texts.text").tolist(), codes)
+        return Distinct(self._select("text", "texts").tolist(), codes, self.spill)
 
     def days(self, date_format: str | None, century_start: int | None) -> Floats:
         """For the texts of the latest `distinct`: their dates in this format or in ISO 8601, or infinity."""
@@ -145,7 +182,12 @@ class Cells:
     def places(self, rows: Collection[int]) -> list[str]:
         """The file and line of each row, in rising order."""
         places: list[str] = []
-        start, rows = 0, rows if self._kept is None else np.flatnonzero(self._kept)[list(rows)]
+        start = 0
+        if (kept := self._kept) is not None:
+            rows = [
+                bisect_left(range(len(kept)), row, key=lambda at: int(np.count_nonzero(kept[: at + 1])) - 1)
+                for row in rows
+            ]
         for shard, size in zip(self.shards, self.counts, strict=True):
             if own := {int(row) - start for row in rows if start <= row < start + size}:
                 places += [place for _, place in sorted(shard.places(own).items())]
@@ -153,7 +195,14 @@ class Cells:
         return places
 
     def first_of(self, rows: Sequence[int] | NDArray[np.intp]) -> str:
-        return "".join(self.places([rows[0]])) + (f" ({len(rows):,} rows in all)" if len(rows) > 1 else "")
+        """`rows` are those of one block."""
+        count = f"{len(rows):,} rows {'or more' if sum(self.counts) > block_rows() else 'in all'}"
+        return "".join(self.places([rows[0]])) + (f" ({count})" if len(rows) > 1 else "")
+
+    def _blocks(self, table: str) -> Iterator[str]:
+        for span in spans(sum(self.counts)):
+            if self._kept is None or self._kept[span].any():
+                yield f"{table} WHERE rowid >= {span.start} AND rowid < {span.stop} AND {self._is_kept}"
 
     def _over_texts(self, expression: str, source: str = "texts", **values: object) -> Floats:
         parsed = "try_strptime(text, $format)" if "format" in values else "NULL"

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from veilboost.boosting.data import Column
 from veilboost.boosting.errors import OwnDataError
+from veilboost.boosting.long_arrays import blocks, spans
 from veilboost.party.tables.cells import Cells
 from veilboost.party.tables.loading import load
 from veilboost.party.tables.parsing import DATE, DAY_ZERO, parse
@@ -22,6 +23,7 @@ from veilboost.party.tables.shards import Shard, reason
 from veilboost.party.tables.text import listed, shown
 
 _TEXT = r"'(?:[^']|'')*'"
+_TRUTH = re.compile("'(true|false|yes|no)'", re.IGNORECASE)
 # A comment or a text, which names nothing, or else a name and any texts that it is tested against.
 _TOKEN = re.compile(
     rf"""--[^\n]*|/\*.*?\*/|{_TEXT}|(?:"(?P<quoted>(?:[^"]|"")+)"|(?P<bare>\w+)\b(?!\s*[('])) """
@@ -39,7 +41,7 @@ def matching_rows(cells: Cells, where: str) -> NDArray[np.bool_]:
     if problems:
         raise problems[0]
     met = np.zeros(sum(cells.counts), bool)
-    arrays: dict[str, NDArray[Any]] = {"number": np.arange(len(met))}
+    arrays: dict[str, NDArray[Any]] = {}
     values, named = {}, ['number AS "row number"']
     for index, (name, request) in enumerate(requests.items()):
         column = columns[request]
@@ -49,10 +51,12 @@ def matching_rows(cells: Cells, where: str) -> NDArray[np.bool_]:
             values[cell] = column.categories
         typed = _typed(column, cell, first.is_single(request.positions[0]))
         named.append(f"{typed} AS {_quoted(name)}")
-    first.database.register("compared", arrays)
     query = f'SELECT "row number" AS met FROM (SELECT {", ".join(named)} FROM compared) WHERE ({condition}\n)'
     try:
-        met[first.database.execute(query, values).fetchnumpy()["met"]] = True
+        for span in spans(len(met)):
+            some = {cell: array[span] for cell, array in arrays.items()}
+            first.database.register("compared", some | {"number": np.arange(span.start, span.stop)})
+            met[first.database.execute(query, values).fetchnumpy()["met"]] = True
     except duckdb.OutOfMemoryException:
         raise
     except duckdb.Error as error:
@@ -74,8 +78,10 @@ def _columns_of(where: str, shards: Sequence[Shard]) -> tuple[str, dict[str, Col
         request = request_column(shards, name, Role.FILTER, "which `where` names")
         if any(parse(text[1:-1])[0] not in ("", DATE) for text in re.findall(_TEXT, test)):
             requests[name := f"text of {request.name}"] = replace(request, categorical=True)
-            # These two categories are read in lower case.
-            return _quoted(name) + re.sub("(?i)'(true|false)'", lambda word: word[0].lower(), test)
+            cell = _quoted(name)
+            if _TRUTH.search(test):  # Each of these words is one category in any letter case.
+                cell = f"CASE WHEN lower({cell}) IN ('yes', 'no') THEN lower({cell}) ELSE {cell} END"
+            return cell + _TRUTH.sub(lambda word: word[0].lower(), test)
         requests[request.name] = request
         return token[0]
 
@@ -84,13 +90,13 @@ def _columns_of(where: str, shards: Sequence[Shard]) -> tuple[str, dict[str, Col
 
 def _typed(column: Column, cell: str, is_single: bool) -> str:
     """SQL for the value that a cell stands for. DuckDB takes NumPy's NaN for NULL."""
-    if np.isnan(column.values).all():
+    if all(np.isnan(some).all() for some in blocks(column.values)):
         return "NULL"
     if column.categories:
         return f"${cell}[{cell}::INTEGER + 1]"
     if column.notation.kind == "date":
         return f"TIMESTAMP '{DAY_ZERO}' + to_milliseconds(round({cell} * 86400000))"
-    if np.nanmax(np.abs(column.values)) >= 2**53:
+    if any((np.abs(some) >= 2**53).any() for some in blocks(column.values)):
         problem = "has numbers too long to compare exactly. List it in `categories`, to compare it as text"
         raise OwnDataError(INVALID, f"Column {shown(column.name)}, which `where` names, {problem}.")
     return f"{cell}::FLOAT" if is_single else cell

@@ -1,8 +1,9 @@
-"""From the cells of a data set to its columns, and the texts of its IDs."""
+"""From the cells of a data set to its columns, and the texts of its IDs by block."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from veilboost.boosting.data import Column
+from veilboost.boosting.data import Column, Notation
 from veilboost.boosting.errors import OwnDataError
 from veilboost.party.tables.cells import Cells
 from veilboost.party.tables.ids import trim
@@ -11,11 +12,12 @@ from veilboost.party.tables.problems import check_column
 from veilboost.party.tables.selection import ColumnRequest
 from veilboost.party.tables.shards import trimmed
 from veilboost.party.tables.text_column import TextColumn
+from veilboost.services.spill import Writer
 
 
 def load(
     cells: Cells, requests: Sequence[ColumnRequest], keys: Sequence[str] = ()
-) -> tuple[dict[str, list[str]], dict[ColumnRequest, Column | None], list[OwnDataError]]:
+) -> tuple[Iterator[dict[str, list[str]]], dict[ColumnRequest, Column | None], list[OwnDataError]]:
     """Plain numbers are converted as the files stream by. If a late cell is none, they are read again."""
     shards = cells.shards
 
@@ -33,7 +35,7 @@ def load(
     stored, problems = dict(zip(requests, loaded, strict=False)), []
     columns: dict[ColumnRequest, Column | None] = dict.fromkeys(requests)
     for request, (_, _, notation) in plain.items():
-        columns[request] = finish(request, cells.fetch(stored[request]), notation, shards)
+        columns[request] = _plain(request, cells, stored[request], notation)
     if again := [request for request in plain if columns[request] is None]:
         stored.update(zip(again, cells.load(list(map(as_text, again))), strict=True))
     for request in requests:
@@ -42,5 +44,19 @@ def load(
             check_column(column, request.role, cells)
         except OwnDataError as problem:
             problems.append(problem)
-    ids = [list(map(trim, cells.fetch(column))) for column in loaded[len(requests) :]]
-    return dict(zip(keys, ids, strict=True)), columns, problems
+    ids = zip(*map(cells.fetch, loaded[len(requests) :]), strict=True)
+    texts = ({key: list(map(trim, own)) for key, own in zip(keys, some, strict=True)} for some in ids)
+    return texts, columns, problems
+
+
+def _plain(request: ColumnRequest, cells: Cells, stored: str, notation: Notation) -> Column | None:
+    """It is empty, or a flag, only if each of its blocks is."""
+    values, notations = Writer(cells.spill), []
+    for some in cells.fetch(stored):
+        if not (column := finish(request, some, notation, cells.shards)):
+            return None
+        values.add(column.values)
+        notations.append(column.notation)
+    assert column
+    notation = min(notations, key=lambda one: (one.kind == "empty", one.kind == "flag"))
+    return replace(column, values=values.array(), notation=notation)

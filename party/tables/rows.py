@@ -78,7 +78,7 @@ def read_rows(config: DatasetConfig, rows: Rows, features: Sequence[Feature]) ->
     columns = {one: _read(one, cells, shard) for one in select([shard], features, False, False, ())}
     keys = {name: shard.texts(shard.position(name, "an ID")) for name in config.key_columns}
     table, faults = assemble(
-        cells, Version([]), {name: list(map(trim, keys[name])) for name in keys}, columns
+        cells, Version([]), [{name: list(map(trim, keys[name])) for name in keys}], columns
     )
     if faults:
         raise faults[0]
@@ -177,7 +177,7 @@ class _RowsCells(Cells):
     def distinct(self, column: str) -> Distinct:
         codes = {text: code for code, text in enumerate(sorted(set(self.texts)))}
         self._texts = list(codes)
-        return Distinct(self._texts, np.array([codes[text] for text in self.texts], np.intp))
+        return Distinct(self._texts, [np.array([codes[text] for text in self.texts], np.intp)])
 
     def _over_texts(self, expression: str, source: str = "texts", **values: object) -> Floats:
         if not values and not any(":" in text for text in self._texts):

@@ -1,4 +1,4 @@
-"""A data set in memory, in the order of its files."""
+"""A data set, in the order of its files. The arrays of a long one may be on disk: see `services.spill`."""
 
 import secrets
 from collections.abc import Iterable
@@ -13,19 +13,21 @@ from numpy.typing import NDArray
 from veilboost.boosting.data import Column, Targets
 from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.labels import UNUSABLE_MARGINS, make_targets
+from veilboost.boosting.long_arrays import block_rows, blocks, spans
 from veilboost.boosting.params import Params
-from veilboost.mpc.stopping import check_stop
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.files import Version
 from veilboost.party.tables.ids import asked_for
 from veilboost.party.tables.tags import BLANK, digest_ids
-from veilboost.services.tags import TAG, TAG_BYTES, Tags, positions, sort_order
+from veilboost.services.spill import Gather, Spill, in_memory
+from veilboost.services.tags import TAG, TAG_BYTES, Tags, positions, sort_order, sort_tags
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     config: DatasetConfig
     version: Version
+    spill: Spill
     id_name: str
     ids: NDArray[Any]
     digests: Tags
@@ -46,10 +48,8 @@ class Table:
 
     def match_digests(self, partner: str, rows: NDArray[np.integer]) -> Tags:
         """What the partner's IDs are compared with. A blank gets a random one, which matches nobody."""
-        digests: Tags = self.matches.get(partner, self.digests)[rows]
-        blank = digests == BLANK
-        digests[blank] = np.frombuffer(secrets.token_bytes(TAG_BYTES * int(blank.sum())), TAG)
-        return digests
+        found = Gather(self.spill, rows, len(self)).blocks(self.matches.get(partner, self.digests))
+        return self.spill.collect(map(_without_blanks, found))
 
     @cached_property
     def persons(self) -> NDArray[np.intp]:
@@ -82,9 +82,14 @@ class Table:
 
     def repeated(self) -> NDArray[np.intp]:
         """The first row of each ID that stands in several, in rising order. `read_table` refuses these."""
-        order, digests = self._index
+        # A wrong ID column shows in the first block, and would not sort in even ranges.
+        heads = [] if in_memory(self.digests) else [sort_tags(self.spill, self.digests[: block_rows()])]
+        order, digests = next((one for one in heads if len(_twins(one[1]))), None) or self._index
+        if not len(twins := _twins(digests)):
+            return twins
+        order, digests = order[twins], digests[twins]
         starts = np.flatnonzero(np.r_[True, digests[1:] != digests[:-1]])
-        firsts = np.minimum.reduceat(order, starts)[np.diff(starts, append=len(order)) > 1]
+        firsts = np.minimum.reduceat(order, starts)
         return np.sort(firsts[self.ids[firsts] != ""])
 
     def targets(
@@ -126,22 +131,43 @@ class Table:
     def fingerprint(self) -> str:
         """Changes with anything that a job reads, but not with the order of rows. Keep it private."""
         order, digests = self._index
-        state = sha256(digests.tobytes())
+        state, ordered = sha256(), Gather(self.spill, order, len(self))
+
+        def add(parts: Iterable[NDArray[Any]]) -> None:
+            for part in parts:
+                state.update(part.tobytes())
+
+        add(blocks(digests))
         state.update(repr((self.config.positive, self.config.scale_pos_weight)).encode())
         for partner, matched in sorted(self.matches.items()):
-            state.update(partner.encode() + matched[order].tobytes())
+            state.update(partner.encode())
+            add(ordered.blocks(matched))
         weights = [self.weights] if self.weights else []
         roles = self.columns, self.labels, weights, self.margins, self.extras, self.segments
         for role, columns in enumerate(roles):
             for column in columns:
-                check_stop()
                 state.update(
                     repr((role, column.name, column.categories, column.monotone, column.groups)).encode()
                 )
-                state.update(column.values[order].tobytes())
+                add(ordered.blocks(column.values))
         return state.hexdigest()
 
     @cached_property
     def _index(self) -> tuple[NDArray[np.intp], Tags]:
-        order = sort_order(self.digests)
-        return order, self.digests[order]
+        return sort_tags(self.spill, self.digests)
+
+
+def _without_blanks(digests: Tags) -> Tags:
+    blank = digests == BLANK
+    digests[blank] = np.frombuffer(secrets.token_bytes(TAG_BYTES * int(blank.sum())), TAG)
+    return digests
+
+
+def _twins(ordered: Tags) -> NDArray[np.intp]:
+    """The places of sorted digests that equal a neighbour. Of those on disk, about a block at most."""
+    found = np.empty(0, np.intp)
+    for span in spans(len(ordered)):
+        if len(found) < block_rows() or in_memory(ordered):
+            some = ordered[span.start : span.stop + 1]
+            found = np.append(found, span.start + np.flatnonzero(some[1:] == some[:-1]))
+    return np.union1d(found, found + 1)

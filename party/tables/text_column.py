@@ -128,8 +128,9 @@ class TextColumn:
         likely = preferred(request, pair, own, cells.shards)
         notation = replace(notation, convention=likely[0] if len(likely) == 1 else None)
         chosen = values[:, int(notation.convention == pair[1])]
-        if (column := finish(request, chosen[self._distinct.codes], notation, cells.shards)) is None:
+        if (column := finish(request, chosen, notation, cells.shards)) is None:
             raise self._stray(np.abs(chosen) > LARGEST, notation)
+        column = self._distinct.by_row(column)
         if notation.convention or not (differing := (values[:, 0] != values[:, 1]) & self._filled).any():
             return column
         if pair == ORDERS:
