@@ -89,3 +89,8 @@ def test_any_files_give_the_rows_that_numpy_keeps(tmp_path, seed):
 def test_a_refusal_names_its_cause(refusal, where, said):
     rows = ["id,x,day,card", "a,1,31/01/2024,9007199254740992", "b,2,30/01/2024,1", "b,3,soon,2", ""]
     assert said in refusal("\n".join(rows), where=where)
+
+
+@pytest.mark.parametrize(("where", "kept"), [("flag = 'yes'", "ab"), ("flag != 'Yes'", "c")])
+def test_yes_and_no_are_compared_in_any_letter_case(read, where, kept):
+    assert read("id,flag\na,yes\nb,YES\nc,No\n", where=where).ids.tolist() == list(kept)
