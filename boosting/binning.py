@@ -73,7 +73,7 @@ def bin_columns(
     for number, feature in enumerate(features):
         check_stop()
         if feature.categories is None:
-            proposal = _cut_numbers(values[number], bins[number], params.max_bin)
+            proposal = _cut_numbers(values[number], bins[number], params.max_bin, columns[number].monotone)
         else:
             kept = len(feature.categories)
             has_missing = _bin_categories(values[number], bins[number], kept)
@@ -104,7 +104,7 @@ def _padded_count(columns: Sequence[Column], params: Params, left_join: bool) ->
         has_missing = left_join or any(np.isnan(some).any() for some in blocks(column.values))
         if column.categories is None:
             cuts = max(_count_distinct(column.values, params.max_bin) - 1, 0)
-            count += 2 * cuts + 1 if has_missing else cuts
+            count += 2 * cuts + 1 + abs(column.monotone) if has_missing else cuts
         elif _is_partitioned(kept := _count_named(column, params), params):
             count += -count % step + step
         else:
@@ -150,8 +150,13 @@ class _Proposal:
         return splits
 
 
-def _cut_numbers(values: NDArray[np.float32], bins: NDArray[np.uint16], max_bin: int) -> _Proposal:
-    """Cuts ascending with missing values right, present against missing, then descending with them left."""
+def _cut_numbers(
+    values: NDArray[np.float32], bins: NDArray[np.uint16], max_bin: int, monotone: int
+) -> _Proposal:
+    """Cuts ascending with missing values right, present against missing, then descending with them left.
+
+    A constraint allows only one order of the children, so its column ends with missing against present.
+    """
     ordered = np.sort(values)
     present = ordered[: np.searchsorted(ordered, np.float32(np.nan))]
     cuts = _quantile_cuts(present, max_bin)
@@ -163,6 +168,10 @@ def _cut_numbers(values: NDArray[np.float32], bins: NDArray[np.uint16], max_bin:
         beyond = np.float32(min(largest + abs(largest) + 1e-5, float(np.finfo(np.float32).max)))
         stops = np.concatenate([stops, [count], stops[::-1]])
         thresholds = np.concatenate([cuts, [beyond if beyond > largest else np.float32(np.inf)], cuts[::-1]])
+        if monotone:
+            least = float(present[0])
+            below = min(max(least - abs(least) - 1e-5, float(np.finfo(np.float32).min)), least)
+            stops, thresholds = np.append(stops, 0), np.append(thresholds, np.float32(below))
     missing_left = np.arange(len(stops)) >= count
     runs = np.stack([np.zeros_like(stops), stops, np.full_like(stops, count), count + missing_left], axis=1)
     return _Proposal(count, runs, thresholds, missing_left)

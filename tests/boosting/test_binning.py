@@ -20,10 +20,11 @@ codes = st.lists(st.integers(0, 11) | st.just(np.nan), min_size=1, max_size=150)
 @given(
     numbers.map(lambda values: (values, None)) | codes.map(lambda values: (values, tuple("abcdefghijkl"))),
     st.integers(2, 9),
+    st.integers(-1, 1),
 )
-def test_bins_and_thresholds_send_the_same_rows_left(column, max_bin):
+def test_bins_and_thresholds_send_the_same_rows_left(column, max_bin, monotone):
     values = np.array(column[0], np.float32)
-    binned = bin_columns([Column("x", values, column[1])], Params(max_bin=max_bin))
+    binned = bin_columns([Column("x", values, column[1], monotone)], Params(max_bin=max_bin))
     subsets = binned.left_rows
     one_hot = (np.arange(subsets.bucket_counts[0])[:, None] == subsets.buckets[0]).astype(np.uint64)
     by_threshold = unpack(binned.candidates.go_left(binned.values, slice(0, len(values))), len(values))

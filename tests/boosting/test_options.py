@@ -66,6 +66,15 @@ def test_a_tie_between_splits_that_limits_make_worse_than_nothing_goes_to_the_fi
     assert_same_scores(*build(DETERMINISTIC["monotone"] | DETERMINISTIC["softprob"] | more, 131, 500))
 
 
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("effect", [3, -3])
+def test_missing_values_of_a_constrained_column_may_score_above_or_below_all_others(direction, effect):
+    data = make_data(rows=300, columns=2, missing=0.2)
+    data.labels[np.isnan(data.table[:, 1])] += effect
+    params = {"rounds": 1, "max_depth": 2, "monotone_constraints": (0, direction)}
+    assert_same_scores(data, params, new_rows=np.array([[0, -1], [0, 99]]))
+
+
 def test_softmax_names_its_scores_by_class():
     data, params = build(DETERMINISTIC["softprob"])
     parts = train_shared(data, params | {"objective": "multi:softmax", "rounds": 1})
