@@ -1,5 +1,6 @@
 """Databases, buckets, Delta tables, workbooks and SAS files, against real servers and real writers."""
 
+import json
 import sys
 import threading
 from datetime import date, datetime, timedelta
@@ -302,6 +303,27 @@ def test_a_delta_table_has_its_current_rows_alone(tmp_path):
     assert not before.is_current() and sorted(table_of({"path": tmp_path}).ids) == ["b", "c"]
     next(tmp_path.glob("part=q/*")).unlink()
     assert "Cannot read" in problem({"path": tmp_path})
+
+
+def test_rows_in_a_deletion_vector_are_gone(tmp_path):
+    """The library writes none, so the commit is made here. Its bitmap holds the rows 1 and 3."""
+    write_deltalake(tmp_path, pl.DataFrame({"id": list("abcde"), "x": range(5)}))
+    log, features = tmp_path / "_delta_log", ["deletionVectors"]
+    [add] = (
+        one["add"]
+        for one in map(json.loads, (log / f"{0:020}.json").read_text().splitlines())
+        if "add" in one
+    )
+    bitmap = "^Bg9^0rr910000000000iXQKl0rr91000315c8Xg0rri4"
+    vector = {"storageType": "i", "pathOrInlineDv": bitmap, "sizeInBytes": 36, "cardinality": 2}
+    protocol = {"minReaderVersion": 3, "minWriterVersion": 7}
+    actions = (
+        {"protocol": protocol | {"readerFeatures": features, "writerFeatures": features}},
+        {"remove": {"path": add["path"], "dataChange": True}},
+        {"add": add | {"deletionVector": vector}},
+    )
+    (log / f"{1:020}.json").write_text("\n".join(map(json.dumps, actions)))
+    assert sorted(table_of({"path": tmp_path}).ids) == ["a", "c", "e"]
 
 
 @pytest.mark.parametrize("key", ["", "/t/part=p", "/t/*/*.parquet"])
