@@ -16,6 +16,7 @@ from veilboost.services.comparison import METRICS_FILE, SideBySide, side_by_side
 from veilboost.services.cross_validation import CV_FILE, CrossValidation
 from veilboost.services.names import party_of
 from veilboost.services.screening import SCREENING_FILE, Screening
+from veilboost.services.specs import JoinOptions
 
 DEFAULT_HOLDOUT = 0.2
 DEFAULT_FOLDS = 5
@@ -127,6 +128,7 @@ class Federation(Connection):
         settings = _settings(tables, options.get("label_party") or next(iter(tables)), fields)
         fields = {name: value for name, value in fields.items() if name not in ("id", "label")}
         request = api.ScreenRequest.model_validate(fields | {"datasets": _unnamed(tables)})
+        self._check_hidden(request)
         with self.offer(tables, settings, ()) as datasets:
             return self.coordinator.screen(request.model_copy(update={"datasets": datasets}))
 
@@ -172,6 +174,9 @@ class Federation(Connection):
     def private_params(self, params: dict[str, Any], settings: dict[str, dict[str, Any]], label: str) -> None:
         """Move the parameters that belong in a party's own config from `params` to its `settings`."""
 
+    def _check_hidden(self, request: JoinOptions) -> None:
+        """Refuse a request that would show the names of the caller's own columns."""
+
     @translated()
     def _submit(
         self, tables: Tables, params: Mapping[str, Any] | None, options: TrainKeywords, dry_run: bool
@@ -207,7 +212,7 @@ class Federation(Connection):
             )
 
         # The request is checked before any table is copied or any server started.
-        request(_unnamed(tables), [_unnamed(tables)] * len(evals))
+        self._check_hidden(request(_unnamed(tables), [_unnamed(tables)] * len(evals)))
         with ExitStack() as offers:
             like = base.info.datasets if base else ()
             datasets = offers.enter_context(self.offer(tables, settings, like, filtered=True))

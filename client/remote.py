@@ -14,6 +14,7 @@ from veilboost.services.callers import CoordinatorCaller, OwnerCaller
 from veilboost.services.config import MemberConfig, load_member
 from veilboost.services.identity import Card, Identity
 from veilboost.services.names import checked_name, own_address, split_address
+from veilboost.services.specs import JoinOptions
 
 _TOKEN_REMEDY = "the coordinator's host runs `veilboost tokens create NAME --party PARTY --role ROLE`"
 
@@ -66,6 +67,13 @@ class RemoteFederation(Federation):
     def close(self) -> None:
         for caller in (self._coordinator, *self._owners.values()):
             caller.close()
+
+    def _check_hidden(self, request: JoinOptions) -> None:
+        if self._configs and (request.include or request.exclude):
+            from veilboost.party.aliases import check_hidden
+            from veilboost.party.config import PartyConfig
+
+            check_hidden(PartyConfig.load(self._configs[0]), request)
 
     @contextmanager
     def offer(

@@ -2,6 +2,7 @@
 
 import hmac
 from collections.abc import Sequence
+from itertools import chain
 
 from veilboost.boosting.disclosure.codebook import MAX_ALIAS_BYTES
 from veilboost.boosting.errors import OwnDataError
@@ -9,7 +10,10 @@ from veilboost.party.codes import UNUSABLE, find_columns
 from veilboost.party.config import PartyConfig, SharedDataset
 from veilboost.party.policy import refusal
 from veilboost.party.tables.text import name_positions, normalise, shown
+from veilboost.services.errors import ServiceError
 from veilboost.services.specs import JoinOptions
+
+_PREFIX = "var-"
 
 
 def column_aliases(
@@ -21,7 +25,7 @@ def column_aliases(
 
     def default(column: str) -> str:
         if config.policy.hide_column_names or len(column.encode()) > MAX_ALIAS_BYTES:
-            return "var-" + hmac.digest(key, f"alias of {column}".encode(), "sha256").hex()[:12]
+            return _PREFIX + hmac.digest(key, f"alias of {column}".encode(), "sha256").hex()[:12]
         return column
 
     owners: dict[str, str] = {}
@@ -35,10 +39,24 @@ def column_aliases(
     return list(owners)
 
 
-def chosen_columns(
+def check_hidden(config: PartyConfig, job: JoinOptions) -> None:
+    """Before a request leaves its party: a column's name in it would be shown to every member."""
+    if config.name not in job.parties or not config.policy.hide_column_names:
+        return
+    chosen = [normalise(alias) for one in config.datasets.values() for alias in one.aliases.values()]
+    for alias in chain(*job.aliases_of(config.name)):
+        if not (alias.startswith(_PREFIX) or name_positions(alias, chosen)):
+            raise ServiceError(
+                "invalid",
+                f"{shown(alias)} is no alias of {config.name}'s, and every member would see it; "
+                "`veilboost owner aliases` lists the aliases",
+            )
+
+
+def left_out(
     config: PartyConfig, key: bytes, dataset: SharedDataset, columns: Sequence[str], job: JoinOptions
 ) -> set[str]:
-    """Those that the job's `include` and `exclude` leave."""
+    """The columns that the job's `include` and `exclude` keep out of it."""
     included, excluded = job.aliases_of(config.name)
     aliases = column_aliases(config, key, dataset, columns) if included or excluded else []
 
@@ -49,4 +67,4 @@ def chosen_columns(
         return [columns[position] for position in positions]
 
     kept = {column for alias in included for column in named(alias)} or set(columns)
-    return kept - {column for alias in excluded for column in named(alias)}
+    return set(columns) - kept | {column for alias in excluded for column in named(alias)}

@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 
 from veilboost.boosting.features import Feature
 from veilboost.boosting.long_arrays import block_rows, blocks, count_distinct, messages
-from veilboost.party.aliases import chosen_columns
+from veilboost.party.aliases import left_out
 from veilboost.party.attempt import PartyAttempt
 from veilboost.party.ledger import Marks
-from veilboost.party.policy import refusal
 from veilboost.party.tables import Table, read_table
 from veilboost.services.errors import ServiceError
 from veilboost.services.logs import note
@@ -51,19 +50,6 @@ def read(
     held = len(table) if in_memory(table.ids) else block_rows()
     attempt.links.table_bytes += held * _ID_BYTES + sum(column.values.nbytes for column in table.columns)
     return table
-
-
-def _choose_columns(attempt: PartyAttempt, table: Table, earlier: Sequence[Feature]) -> Table:
-    """Those that the job's `include` and `exclude` leave. `earlier` are the stored model's."""
-    assert isinstance(attempt.spec, JoinOptions)
-    config, dataset = attempt.config, attempt.admission.datasets[0]
-    names = [column.name for column in table.columns]
-    kept = chosen_columns(config, attempt.party.identity.key, dataset, names, attempt.spec)
-    if {feature.name for feature in earlier} & {*names} - kept:
-        raise refusal(config, "added rounds need all of the stored model's columns; leave none of them out")
-    if kept == {*names}:
-        return table
-    return replace(table, columns=[column for column in table.columns if column.name in kept])
 
 
 class Tagger:
@@ -114,7 +100,7 @@ def _tags(table: Table, key: bytes, digests: Tags) -> Tags:
 
 
 class Alignment:
-    """Of a whole table. Making one reads it."""
+    """Of a whole table. Making one reads it. `table` lacks the columns `left_out`; `fingerprint` does not."""
 
     def __init__(
         self,
@@ -127,10 +113,14 @@ class Alignment:
         self._attempt, self._number = attempt, number
         spill = IN_MEMORY if attempt.is_label_party else attempt.spill
         whole = read(attempt, number, features, labelled, earlier, spill)
-        self.table = _choose_columns(attempt, whole, earlier) if features is None else whole
-        self.fingerprint = self.table.fingerprint()
-        # With the columns that the job leaves out, as `veilboost check` prints it.
-        self.whole_fingerprint = self.fingerprint if self.table is whole else whole.fingerprint()
+        self.table, self.fingerprint, self.left_out = whole, whole.fingerprint(), set[str]()
+        if features is None and isinstance(job := attempt.spec, JoinOptions):
+            key, dataset = attempt.party.identity.key, attempt.admission.datasets[0]
+            self.left_out = left_out(attempt.config, key, dataset, [one.name for one in whole.columns], job)
+        if self.left_out:
+            self.table = replace(
+                whole, columns=[one for one in whole.columns if one.name not in self.left_out]
+            )
 
     def rows(self) -> Generator[Step, None, NDArray[np.intp]]:
         """The table's row for each of the job's, or -1 where it lacks the person."""
@@ -149,7 +139,10 @@ class Alignment:
     def _send_tags(self) -> Generator[Step, None, Tagger]:
         attempt, table = self._attempt, self.table
         salt = attempt.party.ledger.salt(attempt.spec.id)
-        own = hmac.digest(salt, f"{self._number} {self.fingerprint}".encode(), "sha256")
+        inputs = (
+            f"{self._number} {self.fingerprint} {sorted(self.left_out)}"  # An owner can move its aliases.
+        )
+        own = hmac.digest(salt, inputs.encode(), "sha256")
         attempt.admission.bind(self._number, Marks(attempt.links.combine(own), own.hex()))
         tagger = Tagger(attempt)
         if attempt.is_label_party:

@@ -21,6 +21,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from veilboost.boosting.disclosure.codebook import aliases
 from veilboost.boosting.errors import ModelFormatError
 from veilboost.boosting.model import ModelPart
+from veilboost.boosting.params import Params
 from veilboost.boosting.plans import ModelShape
 from veilboost.party.drift.profiles import Profile
 from veilboost.services.errors import ServiceError
@@ -42,6 +43,7 @@ class Header(BaseModel):
     data: str = Field(description="The fingerprint of the table that it was trained on.")
     evaluations: tuple[str, ...] = Field(default=(), description="And those of its evaluation sets.")
     matched_apart: tuple[str, ...] = Field(default=(), description="The partners named in its `match`.")
+    jobs: tuple[Params, ...] = Field(default=(), description="Of each job that grew it, with its own rounds.")
     rows: int | None = None
     held_out_rows: int | None = None
     origins: tuple[str, ...] = Field(default=(), description="The attempt that grew each of its last rounds.")

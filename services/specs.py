@@ -325,6 +325,8 @@ class TrainSpec(Spec, TrainOptions):
     def _check_base(self) -> Self:
         if self.folds and self.base:
             raise ValueError("the stored model may have been trained on the folds; drop `continue_from`")
+        if self.partner_gains and self.base:
+            raise ValueError("partner_gains compares models that are trained alike; drop `continue_from`")
         return self
 
     @property

@@ -15,6 +15,7 @@ from veilboost.boosting.evaluation.validation import Judged, validate
 from veilboost.boosting.features import Feature
 from veilboost.boosting.long_arrays import block_rows
 from veilboost.boosting.model import ModelPart
+from veilboost.boosting.params import Params
 from veilboost.boosting.plans import Declaration, TrainingPlan
 from veilboost.boosting.training import Trainer, declare
 from veilboost.party.alignment import Alignment
@@ -46,7 +47,6 @@ class _Inputs:
     study: "Study | None"
     counts: list[int]  # the common rows of the training set, and then of each evaluation set
     fingerprints: list[str]
-    whole_fingerprint: str
     table_profiles: dict[str, Profile]
     trained_profiles: dict[str, Profile]
     evaluations: list[Evaluation] = field(default_factory=list)
@@ -80,6 +80,7 @@ class Training:
             data=data,
             evaluations=tuple(evaluated),
             matched_apart=attempt.admission.matched_apart,
+            jobs=self._jobs,
             rows=inputs.counts[0],
             table_profiles=inputs.table_profiles,
             trained_profiles=inputs.trained_profiles,
@@ -92,7 +93,7 @@ class Training:
             declaration=own,
             inherited_rounds=checkpoints.inherited,
             origins=checkpoints.origins,
-            statement=make_statement(attempt, inputs.whole_fingerprint) if spec.holdout else None,
+            statement=make_statement(attempt, data) if spec.holdout else None,
         )
 
         plan = self._accept_plan(inputs, own, checkpoints)
@@ -120,7 +121,7 @@ class Training:
         attempt, spec, params = self._attempt, self._spec, self._params
         alignment = Alignment(attempt, earlier=self._earlier_features())
         table = alignment.table
-        self._check_holdout(alignment.fingerprint)
+        self._check_base(alignment)
         rows, count = yield from self._align(alignment)
         targets = study = None
         if attempt.is_label_party:
@@ -136,9 +137,7 @@ class Training:
         left_join = spec.join == "left" and not attempt.is_label_party
         binned = bin_columns(table.take(rows), params, table.columns, left_join)
         profiles = _profiles(table, rows[rows >= 0]) if spec.makes_model else ({}, {})
-        inputs = _Inputs(
-            binned, targets, study, [count], [alignment.fingerprint], alignment.whole_fingerprint, *profiles
-        )
+        inputs = _Inputs(binned, targets, study, [count], [alignment.fingerprint], *profiles)
 
         for number in range(1, len(spec.uses)):
             alignment = Alignment(attempt, number, binned.features, labelled=attempt.is_label_party)
@@ -177,17 +176,29 @@ class Training:
             return [feature for feature in stored.part.features if feature.notation.unit is None]
         return self._base.part.used_features if self._base else ()
 
-    def _check_holdout(self, data: str) -> None:
-        """Held-out rows that the earlier rounds were trained on would flatter the model."""
-        if self._base and self._spec.holdout:
-            earlier = self._base.header
-            then = earlier.spec.holdout, earlier.spec.params.seed, earlier.data
-            if then != (self._spec.holdout, self._params.seed, data):
-                raise ServiceError(
-                    "invalid",
-                    "the stored model may have been trained on the rows to hold out; keep its holdout, seed "
-                    "and data, or use an evaluation set",
-                )
+    def _check_base(self, alignment: Alignment) -> None:
+        if not self._base:
+            return
+        # Even a column that is in no split, or else the refusal would tell the label party which those are.
+        if alignment.left_out & {feature.name for feature in self._base.part.features}:
+            text = "added rounds need all of the stored model's columns; leave none of them out"
+            raise refusal(self._attempt.config, text)
+        earlier = self._base.header
+        then = earlier.spec.holdout, earlier.spec.params.seed, earlier.data
+        if self._spec.holdout and then != (self._spec.holdout, self._params.seed, alignment.fingerprint):
+            raise ServiceError(
+                "invalid",
+                "the stored model may have been trained on the rows to hold out; keep its holdout, seed "
+                "and data, or use an evaluation set",
+            )
+
+    @property
+    def _jobs(self) -> tuple[Params, ...]:
+        """Of each job that grows the model, with the rounds that it adds."""
+        if not self._base:
+            return (self._params,)
+        header, added = self._base.header, self._params.rounds - self._base.part.shape.rounds
+        return (*(header.jobs or [header.spec.params]), self._params.model_copy(update={"rounds": added}))
 
     def _declare(self, inputs: _Inputs, start: ModelPart | None) -> Declaration:
         fewest = self._attempt.config.policy.min_metric_rows
@@ -224,8 +235,9 @@ class Training:
         trained = (sum(plan.fold_rows) or plan.rows) - max(held_out)
         check_minimum(config, "min_common_rows", trained, "rows to train on")
         if plan.metrics:
-            for rows in filter(None, (trained, *held_out, *plan.evaluation_rows)):
-                check_minimum(config, "min_metric_rows", rows, "rows behind a metric")
+            what = "rows in the smallest of its folds" if spec.folds else "rows behind a metric"
+            for rows in filter(None, (*sorted(held_out), trained, *plan.evaluation_rows)):
+                check_minimum(config, "min_metric_rows", rows, what)
         attempt.admission.play_from(plan.rounds_done)
         attempt.accept(
             plan,
@@ -298,7 +310,9 @@ class Training:
         attempt, study = self._attempt, inputs.study
         told = attempt.expect(Validate)
         alone, history = (
-            train_alone(plan, inputs.binned, study.targets, attempt.links.check) if study else (None, ())
+            train_alone(plan, inputs.binned, study.targets, attempt.links.check, self._jobs)
+            if study
+            else (None, ())
         )
         findings = validate(
             attempt.new_session(), plan, judged, alone, study.segments if study else None, without
@@ -307,6 +321,6 @@ class Training:
             attempt.summarise(metrics=findings.metrics)
         if study and findings.contest:
             validation = study.validation(findings.contest, part.history, history, plan.metrics[-1])
-            files = study.files(validation, plan, told, inputs.whole_fingerprint, self._party.identity.key)
+            files = study.files(validation, plan, told, inputs.fingerprints[0], self._party.identity.key)
             for name, data in files.items():
                 self._party.results.save(self._spec.id, name, data)

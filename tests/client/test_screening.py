@@ -62,6 +62,8 @@ def test_on_default_policies_a_partner_approves_and_only_aliases_travel(cli, at_
 
         model = bank.train(tables, SMALL, include=[hidden], exclude=aliases[:1], progress=False)
         assert list(cluster.owner("telco").model(model.id).aliases) == ["telco_second"]
+        with pytest.raises(veilboost.InputError, match="every member would see it"):
+            bank.submit_screening(tables, exclude="bank.bank_first")
         # A right guess at a name is refused like a wrong one.
         for guess in ("telco_second", "telco_third"):
             refused = cli(f"train bank/people telco/named --exclude telco.{guess}", code=1).err
@@ -103,6 +105,15 @@ def test_a_model_keeps_its_columns_for_scoring_and_added_rounds(bank, cluster):
     assert [scores[key] for key in people.ids] == pytest.approx(expected, abs=1e-4)
     wider = bank.estimate(PEOPLE, continue_from=first, include=["telco.telco_first", "telco.telco_second"])
     assert wider.spec.exclude == tuple(unwanted[:2])
+
+
+def test_a_refusal_to_drop_a_column_does_not_show_whether_it_is_in_a_split(bank, cluster):
+    stump = bank.train(PEOPLE, SMALL | {"max_depth": 1}, progress=False)
+    stump.importance()
+    assert 0 in cluster.owner("telco").model(stump.id).split_counts.values()
+    for alias in ("telco.telco_first", "telco.telco_second"):
+        with pytest.raises(veilboost.RefusedError, match="stored model's columns"):
+            bank.estimate(PEOPLE, continue_from=stump, exclude=alias)
 
 
 def test_a_source_is_asked_once_for_the_columns_that_a_job_leaves_out(monkeypatch):

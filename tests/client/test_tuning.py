@@ -102,7 +102,7 @@ def test_rest_gets_the_table_only_if_the_label_party_releases_it(cluster):
     ("policy", "says"),
     [
         ({"allow_metrics": False}, "allow_metrics"),
-        ({"min_metric_rows": 101}, "100 rows behind a metric"),
+        ({"min_metric_rows": 101}, "100 rows in the smallest of its folds"),
         ({"min_common_rows": 301}, "300 rows to train on"),
         ({"max_jobs": 1}, "counts as 2 jobs"),
     ],

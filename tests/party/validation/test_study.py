@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import xgboost
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 
 from tests.browser import open_page
 from tests.servers import PARAMS
@@ -182,3 +182,23 @@ def test_a_label_party_with_no_columns_has_a_constant_to_beat(cluster):
     job = train_briefly(cluster, with_bank(cluster, "bare", {}, exclude=["bank_first", "bank_second"]))
     auc = validation_of(cluster, job).metrics["auc"]
     assert (auc.alone, auc.verdict) == (pytest.approx(0.5), "better")
+
+
+def test_beside_a_continued_model_the_own_one_has_each_jobs_parameters(cluster):
+    """With the last job's alone it would hardly learn, and the partners would seem to help."""
+    people, held, booster, job = cluster.people, held_out(cluster, cluster.datasets[0]), None, None
+    train, holdout = (
+        xgboost.DMatrix(people.features[rows, :2], people.labels[rows])
+        for rows in (np.setdiff1d(range(400), held), held)
+    )
+    columns = {"exclude": ["telco.telco_first"]}
+    for eta in (1, 0.5, 0.01):
+        params = {"objective": PARAMS["objective"], "max_depth": 1, "eta": eta}
+        booster = xgboost.train(params, train, 1, xgb_model=booster)
+        more = {"continue_from": job and job.model, "holdout": 0.25}
+        job = cluster.train(cluster.datasets[:2], params | {"rounds": 1}, **more, **columns)
+        columns = {"include": ["telco.telco_first", "telco.telco_second"]}
+    loss = log_loss(people.labels[held], booster.predict(holdout))
+    assert validation_of(cluster, job).metrics["logloss"].alone == pytest.approx(loss, abs=1e-5)
+    with pytest.raises(ServiceError, match="trained alike"):
+        cluster.submit(cluster.datasets[:2], {"max_depth": 1}, partner_gains=True, **more)
