@@ -68,7 +68,7 @@ def measure(folder: Path, rows: int, scored: bool) -> str:
         else:
             model = federation.train(given, PARAMS, label="y", progress=False)
         seconds, cpu = perf_counter() - start, cpu + sum(sum(one.cpu_times()[:2]) for one in servers)
-        peaks = ", ".join(f"{peak_memory(one.pid) / 2**30:.2f}" for one in servers)
+        peaks = ", ".join(f"{peak_memory(one.pid) / 2**30:.2f}" for one in (*servers, psutil.Process()))
         found = f"{check(scores, given['bank']):.1%} right" if scored else f"{model.info.rows:,} matched"
     return f"| {('Train', 'Score')[scored]} | {rows:,} | {seconds:.0f} s | {cpu:.0f} s | {peaks} | {found} |"
 
@@ -79,7 +79,7 @@ def main() -> None:
     parser.add_argument("--score", type=int, nargs="*", default=[50_000_000], help="the rows to score")
     parser.add_argument("--folder", type=Path, help="keep the tables there, for the next run")
     arguments = parser.parse_args()
-    print("| Job | Rows | Time | The servers' CPU | Their peaks, GiB | Result |\n|---|" + "---:|" * 5)
+    print("| Job | Rows | Time | The servers' CPU | Each process's peak, GiB | Result |\n|---|" + "---:|" * 5)
     with TemporaryDirectory() as scratch:
         for scored, sizes in ((False, arguments.train), (True, arguments.score)):
             for rows in sizes:

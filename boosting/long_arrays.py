@@ -20,6 +20,12 @@ def spans(count: int) -> list[slice]:
     return [slice(start, min(start + ROWS, count)) for start in range(0, max(count, 1), ROWS)]
 
 
+def batches(count: int) -> list[slice]:
+    """As many as `spans`, but of one size to within a row."""
+    number = len(spans(count))
+    return [slice(count * index // number, count * (index + 1) // number) for index in range(number)]
+
+
 def blocks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
     for span in spans(len(array)):
         check_stop()

@@ -19,7 +19,7 @@ Deal = Callable[[DealerSession], object]
 
 
 class Network:
-    """What attempts share: warm channels, a folder, and the dealer's streams by attempt, session and party."""
+    """What attempts share: warm channels, a folder and the dealer's streams by attempt, session and party."""
 
     def __init__(self, name: str, channels: Channels, state: Path) -> None:
         self.name, self.channels, self.state = name, channels, state

@@ -68,7 +68,13 @@ class Tagger:
 
     def asked(self, table: Table, rows: NDArray[np.intp]) -> Iterator[Step]:
         """At the label party: these rows, in a new random order, for each partner."""
-        rows = self._sent = rows[np.frombuffer(secrets.token_bytes(8 * len(rows)), np.uint64).argsort()]
+        return self.in_order(
+            table, rows[np.frombuffer(secrets.token_bytes(8 * len(rows)), np.uint64).argsort()]
+        )
+
+    def in_order(self, table: Table, rows: NDArray[np.intp]) -> Iterator[Step]:
+        """Their order must be random to all others."""
+        self._sent = rows
         self._attempt.audit.reveal("id tags", "coordinator", len(rows) * len(self._keys))
         for partner, key in self._keys.items():
             yield from self._send(_tags(table, key, table.match_digests(partner, rows)))
@@ -111,7 +117,10 @@ class Alignment:
         earlier: Sequence[Feature] = (),
     ) -> None:
         self._attempt, self._number = attempt, number
-        spill = IN_MEMORY if attempt.is_label_party else attempt.spill
+        self._scoring = attempt.spec.kind == "score"
+        self.mark = ""  # Once the tags are sent, it stands for all the parties' tables.
+        # Labels, folds and persons need the label party's whole table at hand.
+        spill = attempt.spill if self._scoring or not attempt.is_label_party else IN_MEMORY
         whole = read(attempt, number, features, labelled, earlier, spill)
         self.table, self.fingerprint, self.left_out = whole, whole.fingerprint(), set[str]()
         if features is None and isinstance(job := attempt.spec, JoinOptions):
@@ -143,12 +152,17 @@ class Alignment:
             f"{self._number} {self.fingerprint} {sorted(self.left_out)}"  # An owner can move its aliases.
         )
         own = hmac.digest(salt, inputs.encode(), "sha256")
-        attempt.admission.bind(self._number, Marks(attempt.links.combine(own), own.hex()))
+        self.mark = attempt.links.combine(own)
+        attempt.admission.bind(self._number, Marks(self.mark, own.hex()))
         tagger = Tagger(attempt)
-        if attempt.is_label_party:
-            yield from tagger.asked(table, np.arange(len(table)))
-        else:
+        if not attempt.is_label_party:
             yield from tagger.own(table)
+        elif self._scoring:
+            # The same tables give the same batches in each attempt, by a key that never leaves this party.
+            key = hmac.digest(salt, f"order {self.mark}".encode(), "sha256")
+            yield from tagger.in_order(table, sort_tags(table.spill, _tags(table, key, table.digests))[0])
+        else:
+            yield from tagger.asked(table, np.arange(len(table)))
         return tagger
 
     def _matched(self, what: str, count: int) -> None:

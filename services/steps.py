@@ -51,6 +51,12 @@ class More(Payload):
     """The receiver of a full block is ready for the next."""
 
 
+class Finished(Payload):
+    """Where scoring has several batches: how many the label party has stored. All go on from there."""
+
+    batches: int = Field(ge=0)
+
+
 # Commands, from the coordinator
 
 

@@ -72,7 +72,9 @@ def _configured(path: Path, names: list[str] | None) -> dict[str, "DatasetReport
         raise typer.BadParameter(f"the data sets in {path} are: {', '.join(config.datasets) or 'none'}")
     for name in names or config.datasets:
         dataset = config.datasets[name]
-        reports[name] = check_dataset(dataset, config.withheld_from(dataset), config.policy.max_memory_bytes)
+        reports[name] = check_dataset(
+            dataset, config.withheld_from(dataset), config.policy.max_memory_bytes, config.state
+        )
         if not dataset.partners:
             reports[name].problems.append("It is offered to nobody. Name the other parties in `partners`.")
     return reports

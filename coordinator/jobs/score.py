@@ -1,4 +1,4 @@
-"""Scoring every common row of the label party's data set."""
+"""Scoring every common row of the label party's data set, a batch at a time."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ from veilboost.boosting import costs
 from veilboost.boosting.disclosure.codebook import CodesPlan
 from veilboost.boosting.disclosure.codes import AdverseCodes
 from veilboost.boosting.disclosure.reasons import make_predictor
+from veilboost.boosting.long_arrays import batches
 from veilboost.boosting.model import ModelPart
 from veilboost.boosting.plans import ModelShape, ScoringPlan
 from veilboost.boosting.prediction import Predictor
@@ -16,7 +17,7 @@ from veilboost.mpc.dealer import DealerSession
 from veilboost.services import api
 from veilboost.services.metrics import SCORED_ROWS
 from veilboost.services.specs import ScoreSpec, ScoringSpec
-from veilboost.services.steps import Scored, Slots
+from veilboost.services.steps import Finished, Scored, Slots
 
 
 def agree_on_codes(attempt: Attempt, spec: ScoringSpec) -> CodesPlan | None:
@@ -77,9 +78,18 @@ def drive(driver: Driver, spec: ScoreSpec) -> None:
     driver.open()
     codes = agree_on_codes(attempt, spec)
     driver.record(match := driver.match())
-    session, rows = ScoringSession(attempt, shape, spec.reasons, codes), match.rows
-    needs = costs.estimate_scoring(session.plan(rows), len(spec.parties), spec.reasons, codes)
-    driver.estimate(needs, stage="scoring")
-    sent, _ = session.score(rows)
+    sizes, done = [batch.stop - batch.start for batch in batches(match.rows)], 0
+    if len(sizes) > 1:
+        done = attempt.gather(Finished)[spec.label_index].batches
+        attempt.tell(Finished(batches=done))
+    session = ScoringSession(attempt, shape, spec.reasons, codes)
+    needs = costs.estimate_scoring(session.plan(max(sizes)), len(spec.parties), spec.reasons, codes)
+    driver.estimate(
+        needs.model_copy(update={"traffic_bytes": needs.traffic_bytes * len(sizes)}), stage="scoring"
+    )
+    for number, rows in enumerate(sizes[done:-1], done + 1):
+        driver.update(session.score(rows)[0], stage=f"scoring, {number} of {len(sizes)} batches done")
+        driver.on_progress()
+    sent, _ = session.score(sizes[-1])
     attempt.finish()
     driver.succeed(sent)

@@ -1,6 +1,7 @@
-"""Scoring every common row of the label party's data set."""
+"""Scoring every common row of the label party's data set, a batch at a time."""
 
 from collections.abc import Generator, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,9 @@ from numpy.typing import NDArray
 
 from veilboost.boosting.costs import estimate_scoring
 from veilboost.boosting.disclosure.codebook import Codebook, CodesPlan, aliases, code_slots
-from veilboost.boosting.disclosure.codes import AdverseCodes, CodedScores
+from veilboost.boosting.disclosure.codes import AdverseCodes
 from veilboost.boosting.disclosure.reasons import make_predictor
+from veilboost.boosting.long_arrays import batches
 from veilboost.boosting.model import ModelPart
 from veilboost.boosting.plans import ScoringPlan
 from veilboost.boosting.prediction import Predictor, Scores
@@ -19,11 +21,11 @@ from veilboost.party.codes import codebook
 from veilboost.party.drift_monitor import DriftMonitor
 from veilboost.party.models import StoredPart
 from veilboost.party.tables import Table
-from veilboost.party.tables.scores import ScoreSheet
+from veilboost.party.tables.scores import ScoreSheet, in_file_order
 from veilboost.services.errors import ServiceError
 from veilboost.services.metrics import SCORED_ROWS
 from veilboost.services.specs import ScoreSpec, ScoringSpec
-from veilboost.services.steps import Scored, Slots, Step
+from veilboost.services.steps import Finished, Scored, Slots, Step
 
 
 class Coding(NamedTuple):
@@ -98,13 +100,30 @@ def steps(attempt: PartyAttempt, spec: ScoreSpec) -> Iterator[Step]:
     part, scorer = yield from open_scoring(attempt, spec)
     alignment = Alignment(attempt, features=part.used_features)
     scorer.monitor.guard(alignment.table)
-    table, rows = alignment.table, (yield from alignment.rows())[:]
-    scores = scorer.score(table, rows)
-    report = Scored(cost=attempt.cost())  # on record before anyone can fetch them
-    if scores:
-        sheet = ScoreSheet.from_matched(table.id_name, table.ids, rows, scores.names, scores.values)
-        if isinstance(scores, CodedScores):
-            sheet = sheet.with_codes(rows, scores.given)
-        attempt.party.results.save_scores(spec.id, sheet)
+    table, rows = alignment.table, (yield from alignment.rows())
+    stored, parts, done = attempt.party.results.batches(spec.id, alignment.mark), batches(len(rows)), 0
+    if len(parts) > 1:
+        yield Finished(batches=len(stored))
+        done = attempt.expect(Finished).batches
+        if done >= len(parts) or (attempt.is_label_party and done != len(stored)):
+            raise attempt.bad_plan()
+        attempt.links.confirm("first batch", str(done))
+    attempt.party.ledger.check_rows(len(rows) - parts[done].start, attempt.config.policy)
+    gathered = table.gathered(rows, attempt.spill)
+
+    def score(batch: slice) -> tuple[ScoreSheet | None, Scored]:
+        """The cost is on record before anyone can fetch the scores."""
+        scores = scorer.score(gathered, np.where(rows[batch] < 0, -1, np.arange(batch.start, batch.stop)))
+        return ScoreSheet.of(scores) if scores else None, Scored(cost=attempt.cost())
+
+    for batch in parts[done:-1]:
+        sheet, report = score(batch)
+        if sheet:
+            stored.add(sheet)
+        yield report
+        attempt.admission.check()
+    sheet, report = score(parts[-1])
+    if sheet:
+        attempt.party.results.save_scores(spec.id, in_file_order(table, rows, chain(stored, [sheet])))
     attempt.done = True
     yield report

@@ -1,14 +1,20 @@
 """What `veilboost check` shows an owner: how its data set is read. It all stays on the owner's machine."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from veilboost.boosting.data import Column
 from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.labels import binary_classes
+from veilboost.boosting.long_arrays import blocks
+from veilboost.party.drift.profiles import sample
 from veilboost.party.tables.config import DatasetConfig
 from veilboost.party.tables.ids import JOINT
 from veilboost.party.tables.parsing import DAY_ZERO
@@ -16,6 +22,7 @@ from veilboost.party.tables.reader import Inspection, inspect
 from veilboost.party.tables.selection import ColumnRequest, Role
 from veilboost.party.tables.tags import BLANK
 from veilboost.party.tables.text import listed, name_positions, shown
+from veilboost.services.spill import Spill, in_memory
 
 
 class ColumnReport(BaseModel):
@@ -40,20 +47,32 @@ class DatasetReport(BaseModel):
 
 
 def check_dataset(
-    config: DatasetConfig, withheld: Sequence[str] = (), max_bytes: float | None = None
+    config: DatasetConfig,
+    withheld: Sequence[str] = (),
+    max_bytes: float | None = None,
+    state: Path | None = None,
 ) -> DatasetReport:
-    try:
-        found = inspect(config, (), True, True, withheld, max_bytes)
-    except OwnDataError as problem:
-        return DatasetReport(problems=[problem.detail])
-    table, repeated = found.table, len(found.table.repeated())
+    """A long table without labels goes to the `state` folder, as in a job."""
+    with closing(Spill(None if config.label else state)) as spill:
+        try:
+            return _report(inspect(config, (), True, True, withheld, max_bytes, spill), withheld)
+        except OwnDataError as problem:
+            return DatasetReport(problems=[problem.detail])
+
+
+def _share(array: NDArray[Any], value: object) -> float:
+    return sum(int(np.count_nonzero(some == value)) for some in blocks(array)) / len(array)
+
+
+def _report(found: Inspection, withheld: Sequence[str]) -> DatasetReport:
+    table, config, repeated = found.table, found.table.config, len(found.table.repeated())
     note = f"such as {listed(table.ids[:2].tolist())}; {repeated:,} repeated"
-    blank = float(np.mean(table.ids == ""))
+    blank = _share(table.ids, "")
     reports = {request.name: _describe(request, found) for request in found.columns}
     for name in table.id_name.split(JOINT):
         reports[name] = ColumnReport(name=name, role="id", kind="text", missing_share=blank, note=note)
     for partner, key in config.match.items():
-        share = float(np.mean(table.matches[partner] == BLANK))
+        share = _share(table.matches[partner], BLANK)
         for name in (found.names[name_positions(one, found.names)[0]] for one in key):
             report = ColumnReport(
                 name=name, role="match", kind="text", missing_share=share, note=f"for {partner}"
@@ -77,6 +96,7 @@ def check_dataset(
 def _describe(request: ColumnRequest, found: Inspection) -> ColumnReport:
     if not (column := found.columns[request]):
         return ColumnReport(name=request.name, role=request.role.value, kind="unreadable")
+    column = column if in_memory(column.values) else sample(column)
     kind = column.notation.kind if column.notation.kind in ("date", "category") else "number"
     present = replace(column, values=column.values[~np.isnan(column.values)])
     if not len(present.values):

@@ -20,6 +20,7 @@ from veilboost.party.tables.selection import ColumnRequest, select
 from veilboost.party.tables.shards import FileShard, Scan
 from veilboost.party.tables.sources.opening import open_shards, read_version
 from veilboost.party.tables.table import Table
+from veilboost.services.files import private_folder
 from veilboost.services.memory import gibibytes
 from veilboost.services.spill import IN_MEMORY, Spill
 
@@ -111,12 +112,14 @@ def _make_room(shards: Sequence[FileShard], columns: int, max_bytes: float | Non
         if (rows := rows + shard.count(most - rows)) > most:
             break
     if rows > limit:
-        more = f" A partner's CSV or Parquet files may have {MAX_SPILLED_ROWS:,}, but not for lookups."
+        more = (
+            f" CSV or Parquet files may have {MAX_SPILLED_ROWS:,} in batch scoring and a partner's training."
+        )
         raise OwnDataError(
             TOO_LARGE, f"A data set may have {limit:,} rows. Export fewer." + more * (not spill.folder)
         )
     if spill.folder and rows > block_rows():
-        if rows * row_bytes > shutil.disk_usage(spill.folder.parent).free:
+        if rows * row_bytes > shutil.disk_usage(private_folder(spill.folder.parent)).free:
             problem = f"needs about {gibibytes(rows * row_bytes)} free in the state folder"
             raise OwnDataError(
                 TOO_LARGE, f"The data set {problem}. Make room, or name fewer rows or columns."

@@ -74,6 +74,14 @@ class Table:
         """Row -1 stands for somebody who is not in the table, and whose values are all missing."""
         return [column.take(rows) for column in self.columns]
 
+    def gathered(self, rows: NDArray[np.integer], spill: Spill) -> "Table":
+        """With the columns and margins of these rows alone, so that a stretch of them is quick to take."""
+        gather = Gather(spill, rows, len(self))
+        columns, margins = (
+            [replace(one, values=gather(one.values)) for one in some] for some in (self.columns, self.margins)
+        )
+        return replace(self, columns=columns, margins=margins)
+
     def find(self, ids: Iterable[str]) -> NDArray[np.intp]:
         """The row of each ID, or -1. An ID costs O(log rows)."""
         order, digests = self._index

@@ -8,7 +8,7 @@ import pytest
 from tests.party.tables.support import cells, features_of
 from veilboost.boosting.errors import OwnDataError
 from veilboost.party.tables.rows import read_requests, read_rows
-from veilboost.party.tables.scores import ScoreSheet
+from veilboost.party.tables.scores import ScoreSheet, json_chunks
 
 LOANS = (
     "customer,month,phone,x\n1,2024-01,555,1\n1,2024-02,,2\n2,2024-01,555.0,3\n3,=1,NULL,4\n4,2024-01,,5\n"
@@ -30,7 +30,7 @@ def test_scores_carry_every_part_of_the_id(read):
     table = read(LOANS, **KEYS)
     sheet = ScoreSheet(table.id_name, list(table.ids[2:4]), ("score",), np.array([[0.5, 1]]))
     assert b"".join(sheet.csv_chunks()) == b"customer,month,score\n2,2024-01,0.5\n3,'=1,1.0\n"
-    stored = json.loads(sheet.as_json())
+    stored = json.loads(b"".join(json_chunks([sheet])))
     assert (stored["id_column"], stored["ids"][1]) == (["customer", "month"], ["3", "=1"])
 
 

@@ -12,6 +12,7 @@ from veilboost.boosting.errors import OwnDataError
 from veilboost.boosting.params import Params
 from veilboost.party.drift.profiles import profiles_of
 from veilboost.party.tables import DatasetConfig, read_table, reader
+from veilboost.party.tables.check import check_dataset
 from veilboost.services.spill import Spill, in_memory
 
 ROWS = range(50)
@@ -64,6 +65,14 @@ def test_a_fault_in_any_block_is_refused_with_its_line(tmp_path, monkeypatch, co
     with pytest.raises(OwnDataError) as caught:
         read_table(config, spill=Spill(tmp_path))
     assert f"line {row + 2} of" in caught.value.detail
+
+
+def test_check_reports_the_same_and_leaves_no_files(tmp_path, monkeypatch):
+    config = written(tmp_path, COLUMNS, match={"telco": "late"})
+    expected = check_dataset(config)
+    monkeypatch.setattr(long_arrays, "ROWS", 8)
+    assert check_dataset(config, state=tmp_path / "state") == expected
+    assert (expected.problems, list((tmp_path / "state").iterdir())) == ([], [])
 
 
 def test_only_a_table_on_disk_may_pass_the_limit_on_rows(tmp_path, monkeypatch):

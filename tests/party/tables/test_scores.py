@@ -1,10 +1,14 @@
 import csv
 import io
+import json
 
 import numpy as np
 import pytest
 
-from veilboost.party.tables.scores import ScoreSheet
+from veilboost.boosting import long_arrays
+from veilboost.boosting.disclosure.codebook import Code
+from veilboost.party.results import Results
+from veilboost.party.tables.scores import ScoreSheet, in_file_order
 
 
 def rows_of(sheet, delimiter=","):
@@ -16,10 +20,32 @@ def sheet_of(*ids):
     return ScoreSheet("id", ids, ("score",), np.zeros((1, len(ids))))
 
 
-def test_scores_stand_beside_their_ids_in_file_order():
-    ids = np.array(["10", "2", "1"], "T")
-    sheet = ScoreSheet.from_matched("ID", ids, np.array([2, 0]), ("score",), np.array([[0.1, 1 / 3]]))
-    assert rows_of(sheet) == [["ID", "score"], ["10", repr(1 / 3)], ["2", ""], ["1", "0.1"]]
+def test_the_scores_and_codes_of_all_batches_stand_beside_their_ids_in_file_order(
+    read, tmp_path, monkeypatch
+):
+    table, late, poor = read("ID\n10\n2\n1\n7\n5\n"), Code("telco", "L", "late"), Code("bank", "P", "poor")
+    monkeypatch.setattr(long_arrays, "ROWS", 2)
+    batches = [
+        ScoreSheet("", [], ("score",), np.array([[0.1, 1 / 3]]), [late], [np.array([0, -1])]),
+        ScoreSheet("", [], ("score",), np.array([[0.5, 0.7]]), [poor, late], [np.array([0, 1])]),
+    ]
+    results = Results("bank", tmp_path)
+    results.save_scores("job", in_file_order(table, np.array([4, 0, 3, 2]), batches))
+    text, whole = (b"".join(results.read("job", f"scores.{kind}")).decode() for kind in ("csv", "json"))
+    assert text.splitlines()[1:] == [
+        f"10,{1 / 3},,,",
+        "2,,,,",
+        "1,0.7,telco,L,late",
+        "7,0.5,bank,P,poor",
+        "5,0.1,telco,L,late",
+    ]
+    assert json.loads(whole) == {
+        "id_column": "ID",
+        "ids": ["10", "2", "1", "7", "5"],
+        "scores": {"score": [1 / 3, None, 0.7, 0.5, 0.1]},
+        "codes": [late._asdict(), poor._asdict()],
+        "code_positions": [[-1, -1, 0, 1, 0]],
+    }
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-1+1", "@SUM(A1)", '=T("a,b")', "'=1+1"])
