@@ -148,9 +148,8 @@ class Alignment:
     def _send_tags(self) -> Generator[Step, None, Tagger]:
         attempt, table = self._attempt, self.table
         salt = attempt.party.ledger.salt(attempt.spec.id)
-        inputs = (
-            f"{self._number} {self.fingerprint} {sorted(self.left_out)}"  # An owner can move its aliases.
-        )
+        # An owner can move its aliases, and so swap the job's columns without a change of its table.
+        inputs = f"{self._number} {self.fingerprint} {sorted(self.left_out)}"
         own = hmac.digest(salt, inputs.encode(), "sha256")
         self.mark = attempt.links.combine(own)
         attempt.admission.bind(self._number, Marks(self.mark, own.hex()))
