@@ -29,8 +29,8 @@ _CAUSE_SECONDS = 2  # how long the echo of a failure waits for the failure itsel
 class Attempt:
     """`stop` may be called from any thread, and everything else from one at a time."""
 
-    def __init__(self, spec: JobSpec, network: Network) -> None:
-        self.spec, self._network = spec, network
+    def __init__(self, spec: JobSpec, network: Network, resumed_by: str | None = None) -> None:
+        self.spec, self._network, self._resumed_by = spec, network, resumed_by
         self.id = secrets.token_hex(16)
         self._events: SimpleQueue[tuple[int, Received | None] | ServiceError] = SimpleQueue()
         self._reports: list[deque[Received | None]] = [deque() for _ in spec.parties]
@@ -116,7 +116,7 @@ class Attempt:
 
     def _call(self, index: int) -> None:
         commands = self._commands[index]
-        commands.put(Open(attempt=self.id, spec=self.spec))
+        commands.put(Open(attempt=self.id, spec=self.spec, resumed_by=self._resumed_by))
         self._resources.callback(commands.put, None)
         call, reports = self._network.party(self.spec.parties[index]).run(iter(commands.get, None))
         self._resources.callback(call.cancel)

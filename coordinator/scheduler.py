@@ -82,8 +82,10 @@ class Scheduler:
                 turn.cancel()
         return self._store.job(job)
 
-    def resume(self, job: str) -> Job:
-        resumed = self._store.update(job, ("failed", "cancelled"), state="queued", stage="queued", error=None)
+    def resume(self, job: str, asked_by: str) -> Job:
+        resumed = self._store.update(
+            job, ("failed", "cancelled"), state="queued", stage="queued", error=None, resumed_by=asked_by
+        )
         self.wake()
         resumed = resumed or self._store.job(job)
         if resumed.state == "succeeded":
@@ -151,7 +153,7 @@ class Scheduler:
     def _attempt(self, spec: QueuedSpec, turn: _Turn) -> ServiceError | None:
         failure = None
         try:
-            with Attempt(spec, self._network) as turn.attempt:
+            with Attempt(spec, self._network, self._store.job(spec.id).resumed_by) as turn.attempt:
                 if turn.cancelled.is_set():
                     turn.attempt.stop()
                 awaited = self._awaited.pop(spec.id, None)

@@ -120,7 +120,7 @@ class Coordinator:
 
     def resume(self, job: str, access: Access) -> api.Job:
         self._own_job(job, access, "resume")
-        found = self._scheduler.resume(job)
+        found = self._scheduler.resume(job, access.name)
         note("job resumed", job=job, asked_by=access.name)
         return found
 

@@ -63,7 +63,7 @@ class AttemptAudit:
         self._totals = (0, 0, 0)
 
     def acting_for(self, asked_by: str | None) -> None:
-        """For a job that many callers share."""
+        """For a job that was resumed, or that many callers share."""
         self._names["asked_by"] = asked_by
 
     def record(self, event: str, durable: bool = True, **fields: object) -> None:

@@ -29,11 +29,12 @@ def run_attempt(
     """`on_end` registers what to call when the coordinator's call ends, and is false if it has."""
     if (first := next(commands, None)) is None:
         return
-    links = _links(party, first.read(Open))
+    opening = first.read(Open)
+    links = _links(party, opening)
     if not on_end(links.stop):
         return
     with party.attempts.registered(links):
-        failure = yield from _recorded(party, links, commands)
+        failure = yield from _recorded(party, links, commands, opening.resumed_by)
     if failure:
         raise failure
 
@@ -49,11 +50,12 @@ def _links(party: Party, opening: Open) -> Links:
 
 
 def _recorded(
-    party: Party, links: Links, commands: Iterator[Received]
+    party: Party, links: Links, commands: Iterator[Received], resumed_by: str | None
 ) -> Generator[Step, None, ServiceError | None]:
     """Run the job's steps, record how they ended, and return what the coordinator may know of a failure."""
     spec, attempt = links.spec, None
     audit = AttemptAudit(party.audit, spec, links.attempt)
+    audit.acting_for(resumed_by or spec.asked_by)
     waiting = not party.ledger.enter(spec) and party.ledger.job(spec.id).state == "pending"
     if not waiting:  # the coordinator asks again every second or so
         members = {name: party.identity.cards[name].fingerprint for name in spec.parties}

@@ -256,6 +256,7 @@ class Job(JobRecord):
     created: datetime
     finished: datetime | None = None
     attempts: int = 0
+    resumed_by: str | None = Field(default=None, description="The name of the token that last resumed it.")
     rows: int | None = Field(default=None, description="The rows of the join.")
     matched: dict[str, int] = Field(
         default={}, description="Of a left join: how many of each partner's people take part."

@@ -65,6 +65,7 @@ class Open(Payload):
 
     attempt: Name
     spec: JobSpec = Field(discriminator="kind")
+    resumed_by: str | None = None
 
 
 class Connect(Payload):

@@ -427,6 +427,7 @@ class Job(_message.Message):
     EVALUATION_ROWS_FIELD_NUMBER: _builtins.int
     ROUNDS_KEPT_FIELD_NUMBER: _builtins.int
     ASKED_BY_FIELD_NUMBER: _builtins.int
+    RESUMED_BY_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     MATCHED_FIELD_NUMBER: _builtins.int
@@ -457,6 +458,8 @@ class Job(_message.Message):
     """Rounds in the finished model. Early stopping keeps fewer than were grown."""
     asked_by: _builtins.str
     """The name of the token that asked for it."""
+    resumed_by: _builtins.str
+    """The name of the token that last resumed it."""
     version: _builtins.int
     """Of the stored model that it uses."""
     @_builtins.property
@@ -533,18 +536,21 @@ class Job(_message.Message):
         evaluation_rows: _abc.Iterable[_builtins.int] | None = ...,
         rounds_kept: _builtins.int | None = ...,
         asked_by: _builtins.str | None = ...,
+        resumed_by: _builtins.str | None = ...,
         spec: _struct_pb2.Struct | None = ...,
         version: _builtins.int | None = ...,
         matched: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "_version", b"_version", "asked_by", b"asked_by", "codes", b"codes", "created", b"created", "error", b"error", "estimate", b"estimate", "finished", b"finished", "holdout", b"holdout", "params", b"params", "rounds_kept", b"rounds_kept", "rows", b"rows", "setup_seconds", b"setup_seconds", "spec", b"spec", "version", b"version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_resumed_by", b"_resumed_by", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "_version", b"_version", "asked_by", b"asked_by", "codes", b"codes", "created", b"created", "error", b"error", "estimate", b"estimate", "finished", b"finished", "holdout", b"holdout", "params", b"params", "resumed_by", b"resumed_by", "rounds_kept", b"rounds_kept", "rows", b"rows", "setup_seconds", b"setup_seconds", "spec", b"spec", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "_version", b"_version", "asked_by", b"asked_by", "attempts", b"attempts", "codes", b"codes", "created", b"created", "datasets", b"datasets", "error", b"error", "estimate", b"estimate", "evaluation_rows", b"evaluation_rows", "evaluations", b"evaluations", "finished", b"finished", "gains", b"gains", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "matched", b"matched", "metrics", b"metrics", "model", b"model", "params", b"params", "party_rows", b"party_rows", "reasons", b"reasons", "rounds_done", b"rounds_done", "rounds_kept", b"rounds_kept", "rows", b"rows", "seconds", b"seconds", "setup_seconds", b"setup_seconds", "spec", b"spec", "stage", b"stage", "state", b"state", "traffic_bytes", b"traffic_bytes", "trees", b"trees", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by", "_holdout", b"_holdout", "_resumed_by", b"_resumed_by", "_rounds_kept", b"_rounds_kept", "_rows", b"_rows", "_setup_seconds", b"_setup_seconds", "_version", b"_version", "asked_by", b"asked_by", "attempts", b"attempts", "codes", b"codes", "created", b"created", "datasets", b"datasets", "error", b"error", "estimate", b"estimate", "evaluation_rows", b"evaluation_rows", "evaluations", b"evaluations", "finished", b"finished", "gains", b"gains", "holdout", b"holdout", "id", b"id", "kind", b"kind", "label_party", b"label_party", "matched", b"matched", "metrics", b"metrics", "model", b"model", "params", b"params", "party_rows", b"party_rows", "reasons", b"reasons", "resumed_by", b"resumed_by", "rounds_done", b"rounds_done", "rounds_kept", b"rounds_kept", "rows", b"rows", "seconds", b"seconds", "setup_seconds", b"setup_seconds", "spec", b"spec", "stage", b"stage", "state", b"state", "traffic_bytes", b"traffic_bytes", "trees", b"trees", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asked_by: _TypeAlias = _typing.Literal["asked_by"]  # noqa: Y015
     _WhichOneofArgType__asked_by: _TypeAlias = _typing.Literal["_asked_by", b"_asked_by"]  # noqa: Y015
     _WhichOneofReturnType__holdout: _TypeAlias = _typing.Literal["holdout"]  # noqa: Y015
     _WhichOneofArgType__holdout: _TypeAlias = _typing.Literal["_holdout", b"_holdout"]  # noqa: Y015
+    _WhichOneofReturnType__resumed_by: _TypeAlias = _typing.Literal["resumed_by"]  # noqa: Y015
+    _WhichOneofArgType__resumed_by: _TypeAlias = _typing.Literal["_resumed_by", b"_resumed_by"]  # noqa: Y015
     _WhichOneofReturnType__rounds_kept: _TypeAlias = _typing.Literal["rounds_kept"]  # noqa: Y015
     _WhichOneofArgType__rounds_kept: _TypeAlias = _typing.Literal["_rounds_kept", b"_rounds_kept"]  # noqa: Y015
     _WhichOneofReturnType__rows: _TypeAlias = _typing.Literal["rows"]  # noqa: Y015
@@ -557,6 +563,8 @@ class Job(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__asked_by) -> _WhichOneofReturnType__asked_by | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__holdout) -> _WhichOneofReturnType__holdout | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__resumed_by) -> _WhichOneofReturnType__resumed_by | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__rounds_kept) -> _WhichOneofReturnType__rounds_kept | None: ...
     @_typing.overload

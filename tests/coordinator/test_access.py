@@ -151,6 +151,15 @@ def test_jobs_logs_and_audit_entries_name_who_asked(cluster, made):
     assert cluster.api.model("of-two").asked_by == "modeller"
 
 
+def test_a_resumed_attempt_is_audited_under_whoever_resumed_it(cluster, callers):
+    with cluster.policy("telco", max_jobs=0):
+        job = cluster.train(PAIR, TINY)
+    job = cluster.wait(callers["modeller"].resume(job.id))
+    assert (job.state, job.asked_by, job.resumed_by) == ("succeeded", "tests", "modeller")
+    asked = [line["asked_by"] for line in cluster.audit("telco", job.id) if line["event"] == "asked"]
+    assert asked == ["tests", "modeller"]
+
+
 def test_a_watch_ends_with_its_token(cluster):
     tokens = Tokens(cluster.config(HUB))
     token = tokens.create("watcher", ["bank"])
