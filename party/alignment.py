@@ -68,9 +68,8 @@ class Tagger:
 
     def asked(self, table: Table, rows: NDArray[np.intp]) -> Iterator[Step]:
         """At the label party: these rows, in a new random order, for each partner."""
-        return self.in_order(
-            table, rows[np.frombuffer(secrets.token_bytes(8 * len(rows)), np.uint64).argsort()]
-        )
+        order = np.frombuffer(secrets.token_bytes(8 * len(rows)), np.uint64).argsort()
+        return self.in_order(table, rows[order])
 
     def in_order(self, table: Table, rows: NDArray[np.intp]) -> Iterator[Step]:
         """Their order must be random to all others."""

@@ -103,7 +103,7 @@ class Cells:
         self.shards, self.config, self._database = shards, shards[0].config, shards[0].database
         self.counts: list[int] = []  # The rows of each shard, before any is left out.
         self._kept: NDArray[np.bool_] | None = None
-        self.spill, self._is_kept = spill, "true"
+        self.spill = spill
         self._tables = count()
 
     def load(self, columns: Sequence[tuple[str, Sequence[str]]]) -> list[str]:
@@ -128,8 +128,10 @@ class Cells:
 
     def keep(self, rows: NDArray[np.bool_]) -> None:
         """From now on, fetch and number these rows alone."""
-        self._kept, self._is_kept = rows, "get_bit(getvariable('kept'), rowid::INTEGER) = 1"
-        self._database.execute("SET VARIABLE kept = ?::BLOB::BIT", [np.packbits(rows).tobytes()])
+        self._kept = rows
+        for span in spans(len(rows)):  # DuckDB copies such a constant again and again, so each is short.
+            bits = np.packbits(rows[span]).tobytes()
+            self._database.execute(f"SET VARIABLE kept{span.start} = ?::BLOB::BIT", [bits])
 
     def last_rows(self) -> NDArray[np.intp]:
         """Of each shard that has any."""
@@ -145,10 +147,11 @@ class Cells:
     def distinct(self, column: str) -> Distinct:
         table, _, name = column.partition(".")
         text = f"coalesce({name}, '')"
+        texts = " UNION ALL ".join(f"SELECT {text} AS text FROM {source}" for source in self._blocks(table))
         [(count,)] = self._database.execute(
             "CREATE OR REPLACE TABLE texts AS "
             "SELECT text, (row_number() OVER (ORDER BY text) - 1)::INTEGER AS code "
-            f"FROM (SELECT DISTINCT {text} AS text FROM {table} WHERE {self._is_kept}) ORDER BY code"
+            f"FROM (SELECT DISTINCT text FROM ({texts})) ORDER BY code"
         ).fetchall()
         if count > MAX_ROWS:
             problem = f"A column of text may have {MAX_ROWS:,} different values. Exclude those such as names."
@@ -201,8 +204,12 @@ class Cells:
 
     def _blocks(self, table: str) -> Iterator[str]:
         for span in spans(sum(self.counts)):
-            if self._kept is None or self._kept[span].any():
-                yield f"{table} WHERE rowid >= {span.start} AND rowid < {span.stop} AND {self._is_kept}"
+            source = f"{table} WHERE rowid >= {span.start} AND rowid < {span.stop}"
+            if self._kept is None:
+                yield source
+            elif self._kept[span].any():
+                place = f"least(greatest(rowid - {span.start}, 0), {span.stop - span.start - 1})::INTEGER"
+                yield f"{source} AND get_bit(getvariable('kept{span.start}'), {place}) = 1"
 
     def _over_texts(self, expression: str, source: str = "texts", **values: object) -> Floats:
         parsed = "try_strptime(text, $format)" if "format" in values else "NULL"
