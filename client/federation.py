@@ -15,8 +15,8 @@ from veilboost.services import api
 from veilboost.services.comparison import METRICS_FILE, SideBySide, side_by_side
 from veilboost.services.cross_validation import CV_FILE, CrossValidation
 from veilboost.services.names import party_of
+from veilboost.services.options import JoinOptions
 from veilboost.services.screening import SCREENING_FILE, Screening
-from veilboost.services.specs import JoinOptions
 
 DEFAULT_HOLDOUT = 0.2
 DEFAULT_FOLDS = 5

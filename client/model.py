@@ -18,7 +18,7 @@ from veilboost.people import Rows, id_texts, records
 from veilboost.progress import Progress, describe_rows
 from veilboost.services import api
 from veilboost.services.names import party_of
-from veilboost.services.specs import WithCodes
+from veilboost.services.options import WithCodes
 
 if TYPE_CHECKING:
     import pandas as pd

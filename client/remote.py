@@ -14,7 +14,7 @@ from veilboost.services.callers import CoordinatorCaller, OwnerCaller
 from veilboost.services.config import MemberConfig, load_member
 from veilboost.services.identity import Card, Identity
 from veilboost.services.names import checked_name, own_address, split_address
-from veilboost.services.specs import JoinOptions
+from veilboost.services.options import JoinOptions
 
 _TOKEN_REMEDY = "the coordinator's host runs `veilboost tokens create NAME --party PARTY --role ROLE`"
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from veilboost.boosting.long_arrays import blocks, count_distinct, spans
 from veilboost.coordinator.attempt import Attempt
-from veilboost.services.specs import Join
+from veilboost.services.options import Join
 from veilboost.services.spill import Writer
 from veilboost.services.tags import POSITION, TAG, TAG_BYTES, find_tags, tags_from_bytes
 

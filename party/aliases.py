@@ -11,7 +11,7 @@ from veilboost.party.config import PartyConfig, SharedDataset
 from veilboost.party.policy import refusal
 from veilboost.party.tables.text import name_positions, normalise, shown
 from veilboost.services.errors import ServiceError
-from veilboost.services.specs import JoinOptions
+from veilboost.services.options import JoinOptions
 
 _PREFIX = "var-"
 

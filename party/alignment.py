@@ -20,7 +20,7 @@ from veilboost.party.ledger import Marks
 from veilboost.party.tables import Table, read_table
 from veilboost.services.errors import ServiceError
 from veilboost.services.logs import note
-from veilboost.services.specs import JoinOptions
+from veilboost.services.options import JoinOptions
 from veilboost.services.spill import IN_MEMORY, Gather, Spill, Writer, in_memory
 from veilboost.services.steps import CommonCount, More, Step
 from veilboost.services.tags import POSITION, Tags, keyed_tags, sort_tags

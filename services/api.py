@@ -21,23 +21,21 @@ from veilboost.boosting.params import Params
 from veilboost.boosting.plans import Estimate
 from veilboost.services.errors import Code
 from veilboost.services.names import ModelReference, Name, party_of
-from veilboost.services.specs import (
+from veilboost.services.options import (
     Evaluations,
     Holdout,
-    JobSpec,
     Join,
     JoinOptions,
-    QueuedSpec,
     Request,
     ScreenOptions,
     SomeSources,
     Sources,
     TrainOptions,
-    TrainSpec,
     WithCodes,
     WithReasons,
     at_most,
 )
+from veilboost.services.specs import JobSpec, QueuedSpec, TrainSpec
 
 MAX_REQUEST_BYTES = 1 << 20
 MAX_LOOKUP_IDS = 1000

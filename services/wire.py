@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from veilboost.boosting.plans import MAX_ROWS
 from veilboost.services.errors import Code, ServiceError, explain
 from veilboost.services.identity import PROTOCOL
-from veilboost.services.specs import Request
+from veilboost.services.options import Request
 from veilboost.services.steps import Received, Step
 from veilboost.services.stubs import party_pb2
 

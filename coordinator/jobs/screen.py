@@ -4,7 +4,8 @@ from veilboost.boosting.screening import ScreeningNeeds, ScreeningPlan, deal_scr
 from veilboost.coordinator.driver import Driver, traffic
 from veilboost.coordinator.jobs.fields import new_id
 from veilboost.services import api
-from veilboost.services.specs import ScreenOptions, ScreenSpec
+from veilboost.services.options import ScreenOptions
+from veilboost.services.specs import ScreenSpec
 from veilboost.services.steps import Disclosed
 
 

@@ -18,7 +18,8 @@ from veilboost.services import api
 from veilboost.services.errors import ServiceError
 from veilboost.services.metrics import TREE_SECONDS
 from veilboost.services.names import party_of, split_column
-from veilboost.services.specs import TrainOptions, TrainSpec
+from veilboost.services.options import TrainOptions
+from veilboost.services.specs import TrainSpec
 from veilboost.services.steps import Boost, Declared, Grown, Ready, Seal, Sealed, Validate, Validated
 
 
