@@ -9,7 +9,6 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from pydantic import BaseModel, ValidationError
 
-from veilboost.boosting.plans import MAX_ROWS
 from veilboost.services.errors import Code, ServiceError, explain
 from veilboost.services.identity import PROTOCOL
 from veilboost.services.options import Request
@@ -20,7 +19,7 @@ M = TypeVar("M", bound=Message)
 P = TypeVar("P", bound=BaseModel)
 
 CHUNK_BYTES = 1 << 20
-_MAX_STEP_BYTES = 16 * MAX_ROWS  # a tag for each row of a data set
+_MAX_STEP_BYTES = 256 << 20  # far above a block of tags, which is the largest
 CODE_TRAILER, PARTY_TRAILER = "veilboost-code", "veilboost-party"
 
 STATUS: dict[Code, grpc.StatusCode] = {
@@ -99,7 +98,7 @@ def receive_steps(messages: Iterable[party_pb2.Step], member: str) -> Iterator[R
             raise ServiceError("invalid", text)
         body += message.body
         if len(body) > _MAX_STEP_BYTES:
-            raise ServiceError("capacity", f"a data set has more than {MAX_ROWS:,} rows")
+            raise ServiceError("capacity", f"{member} takes no message of over {_MAX_STEP_BYTES >> 20} MiB")
         if message.last:
             yield Received(message.name, body)
             body = bytearray()
