@@ -19,6 +19,7 @@ from veilboost.boosting.warmup import warm_up
 from veilboost.services.children import READY
 from veilboost.services.errors import ServiceError
 from veilboost.services.lifecycle import serve_until_stopped
+from veilboost.services.memory import reuse_freed_memory
 
 _GRACE_SECONDS = 3
 
@@ -39,6 +40,7 @@ def _serve(role: str, config: str, log: str, status: int, others: set[int], life
 def main(servers: list[tuple[str, str, str, int]], scratch: str | None) -> None:
     """`scratch` is a temporary folder to remove if the caller dies."""
     lifeline = os.dup(0)
+    reuse_freed_memory()  # before any thread has made an arena, which the servers would inherit
     warm_up()
     import_module("veilboost.party.server")
     gc.freeze()  # so that collections neither walk nor copy what the servers share

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 MIB = 1 << 20
 DEEP = {"rounds": 1000, "max_depth": 8}
-ROWS, TREES = 20_000, 6
+ROWS, TREES = 100_000, 8
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def test_memory_is_flat_from_tree_to_tree_and_cancelling_frees_it_everywhere(rig
             for member, now in measure(rig).items()
         )
 
-    eventually(all_freed, seconds=5)
+    eventually(all_freed)
     assert {rig.owner(party).job(job.id).state for party in PARTIES} == {"failed"}
     idle = measure(rig)
     time.sleep(0.5)
