@@ -23,7 +23,7 @@ def reading(config: DatasetConfig, what: object, extra: str) -> Iterator[dict[st
     except (OwnDataError, duckdb.OutOfMemoryException):
         raise
     except ModuleNotFoundError as error:
-        remedy = f"Install it with `pip install 'veilboost[{extra}]'`"
+        remedy = f"In Veilboost's folder, run `pip install '.[{extra}]'`"
         raise OwnDataError(UNREACHABLE, f"Reading {what} needs {error.name}. {remedy}.") from None
     except Exception as error:
         check_stop()

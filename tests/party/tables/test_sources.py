@@ -365,4 +365,4 @@ def test_a_file_that_is_cut_and_a_missing_extra_are_named(tmp_path, monkeypatch,
     path.write_bytes(path.read_bytes()[:-4096])
     assert f"Cannot read {path}" in problem({"path": path})
     monkeypatch.setitem(sys.modules, library, None)
-    assert f"pip install 'veilboost[{extra}]'" in problem({"path": path})
+    assert f"pip install '.[{extra}]'" in problem({"path": path})
