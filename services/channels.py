@@ -100,6 +100,10 @@ class Channels:
                 threading.Thread(target=self._watch, args=(name,), name="watch", daemon=True).start()
             return self._channels[name]
 
+    def apart(self, name: str) -> grpc.Channel:
+        """For a member that may be down. After a failure, the kept channel refuses calls for a while."""
+        return connect(self._identity.cards[name], self._identity)
+
     def _watch(self, name: str) -> None:
         card = self._identity.cards[name]
         with connect(card, self._identity, options=_WATCH_OPTIONS) as idle, suppress(grpc.RpcError):

@@ -125,17 +125,20 @@ class Cluster:
         for thing in [self.api, *self._owners.values(), *self.proxies.values(), *self._ports]:
             thing.close()
 
-    def start(self, *names):
+    def launch(self, *names):
         for name in names:
             self.children[name] = self._child(
                 self.cards[name].role, self.path(name), self.root / name / "log"
             )
         for name in names:
             self.children[name].wait_ready()
-        eventually(lambda: HUB not in self.children or self._reachable())
         # An owner's channel may be waiting to reconnect.
         for name in self._owners.keys() & names:
             self._owners.pop(name).close()
+
+    def start(self, *names):
+        self.launch(*names)
+        eventually(lambda: HUB not in self.children or self._reachable())
 
     def kill(self, name):
         child = self.children.pop(name)

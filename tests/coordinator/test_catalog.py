@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from unittest import mock
@@ -12,6 +13,8 @@ import pytest
 from tests.servers import HUB, Cluster, People, eventually
 from veilboost.coordinator.catalog import Catalog
 from veilboost.coordinator.store import Store
+from veilboost.services.api import LookupRequest
+from veilboost.services.callers import OwnerCaller
 from veilboost.services.steps import Inventory
 
 PEOPLE = People(("bank", "telco"))
@@ -112,6 +115,20 @@ def test_a_part_that_goes_while_an_order_is_under_way_is_missed_afterwards(pair,
             eventually(lambda: not store.find_model(job.id))
         finally:
             stopping.set()
+
+
+@pytest.mark.parametrize(("first", "last"), [("bank", HUB), (HUB, "bank")])
+def test_the_first_lookup_works_whoever_started_first(pair, first, last):
+    model = pair.train(pair.datasets, {"rounds": 1}).id
+    with stopped(pair, last):
+        pair.kill(first)
+        pair.launch(first)
+        time.sleep(0.5)  # it calls the other in vain
+        pair.launch(last)
+        request = LookupRequest(model=model, datasets=pair.datasets, ids=["person-1"])
+        with OwnerCaller(pair.config("bank")) as owner:
+            assert owner.lookup(request).rows[0].matched
+        pair.kill(last)
 
 
 def test_checkpoints_of_different_attempts_are_not_mixed(pair, tmp_path):
