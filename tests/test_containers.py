@@ -16,12 +16,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import veilboost
+from tests.extent import long
 from tests.servers import eventually
 from tests.snippets import ROOT, blocks, run
 from veilboost.demo.story import MODEL, PARAMS
 from veilboost.demo.tables import PARTIES, make_population
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [long, pytest.mark.timeout(900)]
 
 CUSTOMERS, APPLICANTS = dict.fromkeys(PARTIES, "customers"), dict.fromkeys(PARTIES, "applicants")
 
